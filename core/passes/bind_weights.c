@@ -1,4 +1,10 @@
-/* Binds parameters to the weights of a parameter file, by name. */
+/* Binds the parameters of public functions to weights, by name. A bound parameter leaves the signature, and a
+ * weight's shape fixes the symbolic sizes in its parameter's type. With a weight w of shape (4, 8):
+ *
+ *     def main(x: Tensor((n, k)), w: Tensor((k, 8))):          def main(x: Tensor((n, 4))):
+ *         ...                                            ->        w = match_cast(the weight, Tensor((4, 8)))
+ *                                                                  ...
+ */
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"
@@ -41,11 +47,12 @@ typedef struct {
 
 static WeightNames *group_of(Binder *binder, const char *entry) {
     Map empty = {.arena = binder->context->arena};
-    WeightNames *group = map_get_string(&binder->groups, entry = entry ? entry : "");
-    if (!group)
-        map_put_string(
-            &binder->groups, entry,
-            group = arena_copy(empty.arena, &(WeightNames){empty, empty, .ambiguous = empty}, sizeof(WeightNames)));
+    const char *key = entry ? entry : "";
+    WeightNames *group = map_get_string(&binder->groups, key);
+    if (!group) {
+        group = arena_copy(empty.arena, &(WeightNames){empty, empty, .ambiguous = empty}, sizeof *group);
+        map_put_string(&binder->groups, key, group);
+    }
     return group;
 }
 
@@ -160,6 +167,23 @@ static void stop_if_faulty(const Binder *binder, const Node *function) {
         diagnostics_stop(context->diagnostics);
 }
 
+/* The weight that a parameter is bound to, or NULL. `input_count` is the function's `num_input`, which may be NULL. */
+static const Weight *bind_parameter(Binder *binder, Node *parameter, size_t position, const Node *input_count) {
+    bool is_declared = node_is(input_count, NODE_INTEGER);
+    if (is_declared && (int64_t)position < input_count->value.integer)
+        return NULL;
+    const Weight *weight = find_weight(binder, parameter);
+    if (weight) {
+        map_put(&binder->used, weight, parameter);
+        check_weight(binder, parameter, weight);
+    } else if (!is_declared) {
+        LIST_PUSH(binder->context->arena, &binder->spare, parameter);
+    } else if (should_report(binder)) {
+        report_unbound(binder, parameter);
+    }
+    return weight;
+}
+
 /* Each bound parameter is defined by a match_cast of its weight, at the top of the body. */
 static Node *bind_function(Binder *binder, Node *function) {
     Context *context = binder->context;
@@ -170,21 +194,12 @@ static Node *bind_function(Binder *binder, Node *function) {
     binder->faults = 0;
     for (size_t i = 0; i < parameters->count; i++) {
         Node *parameter = parameters->operands[i];
-        bool is_declared = node_is(input_count, NODE_INTEGER);
-        bool is_input = is_declared && (int64_t)i < input_count->value.integer;
-        const Weight *weight = is_input ? NULL : find_weight(binder, parameter);
         context->location = parameter->location;
-        if (weight) {
-            map_put(&binder->used, weight, parameter);
-            check_weight(binder, parameter, weight);
+        const Weight *weight = bind_parameter(binder, parameter, i, input_count);
+        if (weight)
             LIST_PUSH(context->arena, &statements, MAKE(context, NODE_MATCH_CAST, parameter, weight->constant));
-        } else {
+        else
             LIST_PUSH(context->arena, &kept, parameter);
-            if (!is_declared)
-                LIST_PUSH(context->arena, &binder->spare, parameter);
-            else if (!is_input && should_report(binder))
-                report_unbound(binder, parameter);
-        }
     }
     stop_if_faulty(binder, function);
     node_list_append(context, &statements, body->operands[BODY_STATEMENTS]);

@@ -1,4 +1,9 @@
-/* Operators as `call_tir`s of new PrimFuncs, for `tenon opt`. A build keeps the stages instead (kernel_form/). */
+/* Rewrites operators as `call_tir`s of new PrimFuncs, for `tenon opt`. A build keeps the stages instead
+ * (kernel_form/).
+ *
+ *     y = R.add(a, b)   becomes   y = R.call_tir(add, (a, b), R.Tensor((n,), "float32"))
+ *
+ * An operator stays as it is if a script could not say what it is lowered to, such as a check of its sizes. */
 #include "core/passes/module.h"
 #include "core/passes/passes.h"
 #include "core/relax/types/type.h"

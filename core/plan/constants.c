@@ -1,4 +1,11 @@
-/* Which values are computed at build time, and the other facts that flow forward through the graph. */
+/* Decides which values are computed at build time, and finds the other facts that flow forward through the graph. A
+ * value is constant if all that it reads is constant, and its sizes are static. It must also be cheap, little larger
+ * than what it reads, and unable to fail, since an error belongs to the call that meets it. For a weight w:
+ *
+ *     transpose(w)                        is constant
+ *     broadcast_to(w, (100000, 64))       is not, as it would swell the library
+ *     reshape(w, (n, -1))                 is not, as its sizes are symbolic
+ */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
@@ -22,7 +29,7 @@ static bool is_static_axis(Context *context, const Node *stage, Node *variable) 
     return stage_has_axis(stage, variable) || simplify(context, variable) != variable;
 }
 
-/* An error belongs to the call that meets it, so what may fail is not folded; but a table of weights may be indexed. */
+/* Finds a symbolic size, or something that may fail. The check of an index into weights is no obstacle. */
 static WalkStep find_obstacle(void *state, Node *node) {
     const ObstacleSearch *search = state;
     if (node->kind == NODE_VARIABLE)

@@ -1,4 +1,12 @@
-/* The size of a stage's tile, and which of its axes the tile covers. */
+/* Chooses a stage's tile: the points that one step of the innermost loop computes in registers. A tile is some rows
+ * by some vectors, along the axis that the planner chose for vectors. Its shape lets points share their loads:
+ *
+ *     a product                  several rows by several vectors, as product_tile() says
+ *     a window, as in a pool     several rows, whose windows overlap
+ *     a sum along its vectors    a few rows, each with a vector of partial sums
+ *     a transposition            a square, which is turned over in registers
+ *     any other elementwise      one row of a few vectors
+ */
 #include "targets/cpu/tile.h"
 
 enum {

@@ -1,3 +1,11 @@
+/* Launches a script's own loops, which no schedule understands. A nest of parallel loops gets a thread for each
+ * trip, and any other statement gets a single thread:
+ *
+ *     for i in parallel(n):              i = block * 64 + thread
+ *         body(i)                  ->    if i < n: body(i)
+ *
+ * A buffer that is too large for a thread moves to the device's memory, with a slice for each thread. If the slices
+ * would take too much room, fewer threads take several trips each. */
 #include "targets/cuda/loops.h"
 
 #include "core/ir/notation.h"

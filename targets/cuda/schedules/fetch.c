@@ -1,4 +1,6 @@
-/* The way of a block's tiles: from memory into registers, from there to shared memory, and for the sums back again. */
+/* Moves a product's tiles. The factors go from memory into registers, and from there into shared memory, so that the
+ * loads of the next tile can be under way while this one is multiplied. At the end the sums pass through the same
+ * shared memory, so that adjacent threads store adjacent elements. */
 #include "core/ir/notation.h"
 #include "core/support/integer.h"
 #include "targets/cuda/schedules/registers.h"

@@ -1,5 +1,13 @@
-/* Scans. A block takes its line in rounds. Each thread learns what the running value is just before its element, and
- * then runs the loop's own body. */
+/* Runs a scan, such as a cumulative sum, on a block of threads. The block takes its line in rounds, with an element
+ * for each thread. Shuffles and shared memory tell each thread the running value just before its element, and the
+ * thread then runs the loop's own body:
+ *
+ *     carried = 0                            running = 0
+ *     for i in range(n):                     for each round, with i = round * threads + thread:
+ *         total = carried + x[i]       ->        carried = running + x of the round's earlier threads
+ *         y[i] = total                           running += x of all its threads
+ *         carried = total                        if i < n: the loop's body
+ */
 #include "core/ir/notation.h"
 #include "targets/cuda/schedules/lines.h"
 #include "targets/cuda/schedules/schedule.h"

@@ -1,5 +1,10 @@
-/* A stable merge sort with a thread for each element. An element first finds its place in a short run by counting, and
- * then, at each doubling, its place in the joined run by a binary search of the other half. */
+/* A stable merge sort with a thread for each element. An element first finds its place in a short run by counting
+ * the elements that precede it. Then, at each doubling, its place in the joined run is its place in its own half
+ * plus the number that precede it in the other half, which a binary search finds:
+ *
+ *     [2 5 7] [3 4 9]      5 is at 1, and two of the other half precede it, so it moves to 3
+ *
+ * Equal keys keep their order, so no two elements get the same place. */
 #include "core/ir/notation.h"
 #include "core/operators/operator.h"
 #include "targets/cuda/schedules/lines.h"

@@ -1,4 +1,11 @@
-/* Finding the reductions that threads can share, and sharing them. */
+/* Shares a stage's reductions among a team of threads. Each member combines every so many terms, the team then
+ * combines its members' totals, and its first member stores the point. For a team of 32:
+ *
+ *     y[i] = sum(x[i, k] for k < n)   becomes   total = sum(x[i, step * 32 + rank] for each step)
+ *                                               total = the sum of the team's totals
+ *                                               if rank == 0: y[i] = total
+ *
+ * A member with no term contributes the identity, so that every thread reaches the exchange. */
 #include "targets/cuda/schedules/teams.h"
 
 #include "core/ir/notation.h"

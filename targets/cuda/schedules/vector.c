@@ -1,5 +1,11 @@
-/* Wide loads and stores. Callers promise only the alignment of an element, so a kernel tests its pointers, and has a
- * second path for its accesses; the arithmetic is not repeated. */
+/* Wide loads and stores. A run is a few adjacent elements that one thread takes, and that one access can move.
+ * Callers promise only the alignment of an element, so a kernel tests its pointers and has a second path for its
+ * accesses. The arithmetic is not repeated:
+ *
+ *     for lane in range(4):                     if x is aligned: held = x[4 * t : 4 * t + 4], in one load
+ *         ... exp(x[4 * t + lane])        ->    else: held = the same, in four loads
+ *                                               for lane in range(4): ... exp(held[lane])
+ */
 #include "core/ir/notation.h"
 #include "core/support/integer.h"
 #include "targets/cuda/schedules/registers.h"
