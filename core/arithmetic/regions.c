@@ -106,7 +106,7 @@ static void record(Inference *inference, Accesses *accesses, Node *buffer, Node 
     Context *context = inference->context;
     Node *definition = map_get(&inference->inner, buffer), *parts[1 + MAXIMUM_RANK] = {buffer};
     if (node_is(definition, NODE_REGION))
-        record(inference, accesses, definition->operands[REGION_BUFFER], definition->operands + 1);
+        record(inference, accesses, definition->operands[REGION_BUFFER], definition->operands + REGION_RANGES);
     if (definition)
         return;
     const Node *earlier = map_get(&accesses->regions, buffer);
@@ -149,9 +149,9 @@ static void visit_inner_block(Inference *inference, Node *block) {
     NODE_FOR_EACH (iterator, block->operands[BLOCK_ITERATORS])
         define(inference, (*iterator)->operands[ITERATOR_VARIABLE], (*iterator)->operands[ITERATOR_BINDING]);
     NODE_FOR_EACH (region, block->operands[BLOCK_READS])
-        record(inference, &inference->reads, (*region)->operands[REGION_BUFFER], (*region)->operands + 1);
+        record(inference, &inference->reads, (*region)->operands[REGION_BUFFER], (*region)->operands + REGION_RANGES);
     NODE_FOR_EACH (region, block->operands[BLOCK_WRITES])
-        record(inference, &inference->writes, (*region)->operands[REGION_BUFFER], (*region)->operands + 1);
+        record(inference, &inference->writes, (*region)->operands[REGION_BUFFER], (*region)->operands + REGION_RANGES);
 }
 
 static void visit(Inference *inference, Node *node) {

@@ -241,6 +241,21 @@ static void measure_results(HostEmitter *emitter) {
     }
 }
 
+/* The first segment's area is the workspace, which holds the kernels' scratch memory too. */
+static void emit_workspace(HostEmitter *emitter, const Storage *area) {
+    add_step(emitter, TENON_ACTION_RESERVE, (size_t)area->local, OPERANDS({.value = area->bytes}));
+    emitter->function->workspace = scalar_operand(emitter, area->bytes).operand;
+    Storage *scratch = emitter->trace->scratch;
+    if (scratch)
+        add_step(emitter, TENON_ACTION_SCRATCH, 0,
+                 OPERANDS({.storage = scratch, .value = make_index(emitter->context, 0)}, {.value = scratch->bytes}));
+}
+
+static void emit_area(HostEmitter *emitter, const Storage *area) {
+    add_step(emitter, area->kind == STORAGE_GROWING ? TENON_ACTION_GROW : TENON_ACTION_ALLOCATE, (size_t)area->local,
+             OPERANDS({.value = area->bytes}));
+}
+
 static void emit_segment(HostEmitter *emitter, const Event *event) {
     const Segment *segment = event->segment;
     bool is_first = segment == emitter->trace->segments.items[0];
@@ -248,28 +263,17 @@ static void emit_segment(HostEmitter *emitter, const Event *event) {
     /* Measuring runs the checks of the first run, so it must hold no later ones. */
     if (!is_first && !emitter->function->runs.count)
         end_run(emitter);
-    const NodeList *definitions = &segment->definitions;
-    for (size_t i = 0; i < definitions->count; i += 2)
-        store_shared(emitter, trace_local_of(emitter->trace, definitions->items[i]), definitions->items[i + 1]);
+    LIST_FOR_EACH (definition, &segment->definitions)
+        store_shared(emitter, trace_local_of(emitter->trace, definition->symbol), definition->value);
     LIST_FOR_EACH (check, &segment->checks)
         emit_step(emitter, *check);
     emitter->event = event;
-    for (size_t i = 0; i < definitions->count; i += 2)
-        guard(emitter, definitions->items[i + 1], false);
+    LIST_FOR_EACH (definition, &segment->definitions)
+        guard(emitter, definition->value, false);
     if (is_first)
         measure_results(emitter);
-    if (!segment->area)
-        return;
-    int action = segment->area->kind == STORAGE_GROWING ? TENON_ACTION_GROW : TENON_ACTION_ALLOCATE;
-    add_step(emitter, is_first ? TENON_ACTION_RESERVE : action, (size_t)segment->area->local,
-             OPERANDS({.value = segment->area->bytes}));
-    if (!is_first)
-        return;
-    emitter->function->workspace = scalar_operand(emitter, segment->area->bytes).operand;
-    Storage *scratch = emitter->trace->scratch;
-    if (scratch)
-        add_step(emitter, TENON_ACTION_SCRATCH, 0,
-                 OPERANDS({.storage = scratch, .value = make_index(emitter->context, 0)}, {.value = scratch->bytes}));
+    if (segment->area)
+        (is_first ? emit_workspace : emit_area)(emitter, segment->area);
 }
 
 /* A planned storage that lies inside no other is a result. */

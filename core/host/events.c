@@ -47,8 +47,7 @@ int32_t trace_local_of(const Trace *trace, const Node *symbol) {
 Node *trace_define(Trace *trace, Segment *segment, Node *value, Node *low) {
     DataType wide = dtype_is_float(value->dtype) ? DTYPE_FLOAT(64) : DTYPE_INDEX;
     Node *symbol = trace_symbol(trace, trace_locals(trace, 1), "size", wide, low, NULL);
-    LIST_PUSH(trace->arena, &segment->definitions, symbol);
-    LIST_PUSH(trace->arena, &segment->definitions, value);
+    LIST_PUSH(trace->arena, &segment->definitions, (SymbolDefinition){symbol, value});
     return CAST(value->dtype, symbol);
 }
 

@@ -118,6 +118,19 @@ typedef enum {
     TENON_ACTION_COUNT
 } TenonAction;
 
+/* The places of the operands, for the actions that have several. A last one in the plural stands for all that follow.
+ */
+enum { TENON_CHECK_LEFT, TENON_CHECK_RIGHT, TENON_CHECK_VALUES };
+enum { TENON_CLAIM_RESULT, TENON_CLAIM_BYTES };
+enum { TENON_COPY_DESTINATION, TENON_COPY_SOURCE, TENON_COPY_BYTES };
+enum { TENON_EXTEND_RESULT, TENON_EXTEND_AXIS, TENON_EXTEND_LENGTH, TENON_EXTEND_FIELDS };
+enum { TENON_CALL_RESULT_SPEC, TENON_CALL_ARGUMENTS };
+enum { TENON_SCRATCH_ADDRESS, TENON_SCRATCH_SIZE };
+
+/* These operands repeat, with the stride that ends each list. */
+enum { TENON_ASSIGN_LOCAL, TENON_ASSIGN_VALUE, TENON_ASSIGN_STRIDE };
+enum { TENON_CARRY_LOCAL, TENON_CARRY_ADDRESS, TENON_CARRY_BYTES, TENON_CARRY_STRIDE };
+
 /* The locals of a buffer that a loop keeps from trip to trip. */
 enum { TENON_BUFFER_ADDRESS, TENON_BUFFER_CAPACITY, TENON_BUFFER_FIELDS };
 

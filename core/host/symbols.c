@@ -30,8 +30,10 @@ void trace_list_symbols(Trace *trace) {
     }
     LIST_FOR_EACH (storage, &first->storages)
         node_walk(trace->context, (*storage)->bytes, note_symbol, trace);
-    LIST_FOR_EACH (definition, &first->definitions)
-        node_walk(trace->context, *definition, note_symbol, trace);
+    LIST_FOR_EACH (definition, &first->definitions) {
+        node_walk(trace->context, definition->symbol, note_symbol, trace);
+        node_walk(trace->context, definition->value, note_symbol, trace);
+    }
     LIST_FOR_EACH (result, &function->results)
         for (int i = 0; i < result->rank; i++)
             node_walk(trace->context, result->sizes[i], note_symbol, trace);

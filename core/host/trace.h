@@ -35,13 +35,17 @@ typedef struct Region {
     bool repeats;        /* Every path through it ends in a REPEAT. */
 } Region;
 
+typedef struct {
+    Node *symbol, *value;
+} SymbolDefinition;
+
 /* A stretch of events in which no step gives a symbol its value. All sizes in it are therefore known at its start,
  * where its scalar code and its checks run, and where one allocation, its *area*, is made for all its tensors. The
  * first segment's area is the workspace. */
 typedef struct {
     const Region *region;
     size_t start;
-    NodeList definitions; /* Pairs of a symbol and its expression. */
+    LIST(SymbolDefinition) definitions;
     EventList checks;
     StorageList storages;
     Storage *area;

@@ -448,7 +448,10 @@ void print_node(Printer *printer, Node *node) {
         print_items(printer, "R.ExternFunc(", NODES(make_string(printer->context, node->value.text)), ")");
         break;
     case NODE_REDUCE: print_reduce(printer, node); break;
-    case NODE_REGION: print_access(printer, node->operands[REGION_BUFFER], node->operands + 1, node->count - 1); break;
+    case NODE_REGION:
+        print_access(printer, node->operands[REGION_BUFFER], node->operands + REGION_RANGES,
+                     node->count - REGION_RANGES);
+        break;
     case NODE_RANGE: print_range(printer, node); break;
     case NODE_ANY_TYPE: PRINT(printer, "R.Any"); break;
     case NODE_PRIM_TYPE:

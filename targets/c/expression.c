@@ -325,7 +325,8 @@ static Fragment write_code(CWriter *writer, Node *node, Slack place) {
                                              : (Fragment){write_element(writer, node, true), PRIMARY};
     case NODE_CALL: {
         const char *callee = write_callee(writer, node);
-        return CODE(writer, PRIMARY, "%s(%s)", callee, write_arguments(writer, node->operands + 1, node->count - 1));
+        return CODE(writer, PRIMARY, "%s(%s)", callee,
+                    write_arguments(writer, node->operands + CALL_ARGUMENTS, node->count - CALL_ARGUMENTS));
     }
     default: CONTEXT_FAIL(writer->context, "a %s cannot be written as C", node_kind_name(node->kind));
     }

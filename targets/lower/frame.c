@@ -18,7 +18,7 @@ Node *frame_call(const UnitLowering *unit, FrameMember member, DataType result, 
     Node **operands = ARENA_NEW(context->arena, Node *, count + 2);
     operands[CALL_CALLEE] = node_create(context, NODE_FIELD, DTYPE_HANDLE, INTEGER_VALUE(member), NODES(unit->frame));
     operands[CALL_ARGUMENTS] = unit->frame;
-    memcpy(operands + 2, arguments, count * sizeof(Node *));
+    memcpy(operands + CALL_ARGUMENTS + 1, arguments, count * sizeof(Node *));
     return node_create(context, NODE_CALL, result, NO_VALUE, operands, count + 2);
 }
 

@@ -23,12 +23,12 @@ static bool tenon_is_occupied(const TenonActivation *active, const TenonSpec *re
 
 /* A supplied tensor of another size is reported when the result's shape is known. */
 TENON_INTERNAL int32_t tenon_claim(TenonActivation *active, int32_t local, const TenonWord *operands) {
-    const TenonTensor *supplied = tenon_supplied(active, operands[0].integer);
-    int64_t bytes = operands[1].integer;
+    const TenonTensor *supplied = tenon_supplied(active, operands[TENON_CLAIM_RESULT].integer);
+    int64_t bytes = operands[TENON_CLAIM_BYTES].integer;
     if (supplied) {
         TenonValue destination = tenon_supplied_value(supplied);
         active->locals[local] = destination.data;
-        const TenonSpec *spec = tenon_result_spec(active->function, operands[0].integer);
+        const TenonSpec *spec = tenon_result_spec(active->function, operands[TENON_CLAIM_RESULT].integer);
         if (!destination.strides && tenon_value_bytes(&destination) == bytes &&
             !tenon_is_occupied(active, spec, destination.data))
             return TENON_OK;

@@ -10,6 +10,10 @@ static const TenonWord *tenon_operands_end(const TenonActivation *active) {
     return active->operands + active->step->operand_count;
 }
 
+static TenonWord tenon_only_operand(const TenonActivation *active) {
+    return *active->operands;
+}
+
 static TenonValue tenon_first_value(const TenonActivation *active) {
     const TenonWord *operands = active->operands;
     return tenon_next_value(&operands);
@@ -28,8 +32,8 @@ static int32_t tenon_step_check(TenonActivation *active, int32_t check) {
                                        [TENON_CHECK_CONDITION] = TENON_FAILED,
                                        [TENON_CHECK_SIZE] = TENON_OUT_OF_MEMORY};
     char reason[TENON_MESSAGE_BYTES];
-    tenon_write_step(active, &(TenonText){.data = reason, .capacity = sizeof reason}, active->operands + 2,
-                     tenon_operands_end(active));
+    tenon_write_step(active, &(TenonText){.data = reason, .capacity = sizeof reason},
+                     active->operands + TENON_CHECK_VALUES, tenon_operands_end(active));
     return tenon_fail_at(active, active->head.place, statuses[check & ~TENON_CHECK_MEASURED], reason);
 }
 
@@ -44,13 +48,13 @@ static int32_t tenon_step_print(TenonActivation *active, int32_t unused) {
 }
 
 static int32_t tenon_step_allocate(TenonActivation *active, int32_t local) {
-    return tenon_provide(active, active->operands[0].integer, &active->locals[local]);
+    return tenon_provide(active, tenon_only_operand(active).integer, &active->locals[local]);
 }
 
 /* A caller's workspace holds the function's locals, if they are many, and then its tensors. */
 static int32_t tenon_step_reserve(TenonActivation *active, int32_t local) {
     const TenonContext *context = active->call->context;
-    int64_t bytes = active->operands[0].integer;
+    int64_t bytes = tenon_only_operand(active).integer;
     if (!bytes)
         return TENON_OK;
     if (active->caller || !context->workspace) {
@@ -70,8 +74,8 @@ static int32_t tenon_step_reserve(TenonActivation *active, int32_t local) {
 static int32_t tenon_step_scratch(TenonActivation *active, int32_t unused) {
     (void)unused;
     TenonThread *thread = &active->head.thread;
-    thread->scratch = thread->scratch_top = tenon_address(active->operands[0]);
-    thread->scratch_end = thread->scratch + active->operands[1].integer;
+    thread->scratch = thread->scratch_top = tenon_address(active->operands[TENON_SCRATCH_ADDRESS]);
+    thread->scratch_end = thread->scratch + active->operands[TENON_SCRATCH_SIZE].integer;
     return TENON_OK;
 }
 
@@ -92,13 +96,14 @@ static int32_t tenon_grow(TenonActivation *active, TenonWord *buffer, int64_t by
 }
 
 static int32_t tenon_step_grow(TenonActivation *active, int32_t local) {
-    return tenon_grow(active, active->locals + local, active->operands[0].integer);
+    return tenon_grow(active, active->locals + local, tenon_only_operand(active).integer);
 }
 
 static int32_t tenon_step_assign(TenonActivation *active, int32_t unused) {
     (void)unused;
-    for (const TenonWord *pair = active->operands, *end = tenon_operands_end(active); pair < end; pair += 2)
-        active->locals[pair[0].integer] = pair[1];
+    const TenonWord *end = tenon_operands_end(active);
+    for (const TenonWord *pair = active->operands; pair < end; pair += TENON_ASSIGN_STRIDE)
+        active->locals[pair[TENON_ASSIGN_LOCAL].integer] = pair[TENON_ASSIGN_VALUE];
     return TENON_OK;
 }
 
@@ -121,8 +126,10 @@ static int32_t tenon_carry(TenonActivation *active, TenonWord *current, TenonWor
 static int32_t tenon_step_carry(TenonActivation *active, int32_t unused) {
     (void)unused;
     int32_t status = TENON_OK;
-    for (const TenonWord *each = active->operands, *end = tenon_operands_end(active); !status && each < end; each += 3)
-        status = tenon_carry(active, active->locals + each[0].integer, each[1], each[2].integer);
+    const TenonWord *end = tenon_operands_end(active);
+    for (const TenonWord *each = active->operands; !status && each < end; each += TENON_CARRY_STRIDE)
+        status = tenon_carry(active, active->locals + each[TENON_CARRY_LOCAL].integer, each[TENON_CARRY_ADDRESS],
+                             each[TENON_CARRY_BYTES].integer);
     return status;
 }
 
@@ -137,7 +144,8 @@ static int32_t tenon_step_finish(TenonActivation *active, int32_t result) {
 static int32_t tenon_step_copy(TenonActivation *active, int32_t unused) {
     (void)unused;
     const TenonWord *operands = active->operands;
-    return tenon_copy(active, tenon_address(operands[0]), tenon_address(operands[1]), operands[2].integer);
+    return tenon_copy(active, tenon_address(operands[TENON_COPY_DESTINATION]),
+                      tenon_address(operands[TENON_COPY_SOURCE]), operands[TENON_COPY_BYTES].integer);
 }
 
 /* Steps number their specs as if the results were not among them. */
@@ -193,11 +201,11 @@ static int32_t tenon_call_function(void *state) {
     TenonActivation *active = state, callee;
     tenon_prepare_activation(&callee, active->call, &active->call->variant->functions[active->step->target]);
     callee.caller = active;
-    callee.result_specs = tenon_step_spec(active, active->operands[0].integer);
+    callee.result_specs = tenon_step_spec(active, active->operands[TENON_CALL_RESULT_SPEC].integer);
     callee.depth = active->depth + 1;
     callee.head.thread.stack_limit = active->head.thread.stack_limit;
     callee.head.thread.segment_count = active->head.thread.segment_count;
-    return tenon_activate(&callee, tenon_enter_from_function, active->operands + 1);
+    return tenon_activate(&callee, tenon_enter_from_function, active->operands + TENON_CALL_ARGUMENTS);
 }
 
 static int32_t tenon_step_call(TenonActivation *active, int32_t function) {
@@ -224,7 +232,7 @@ static int32_t tenon_step_adopt(TenonActivation *active, int32_t target) {
     TenonTensor tensor;
     TenonValue value;
     TenonBlock *block;
-    __builtin_memcpy(&tensor, tenon_address(active->operands[0]), sizeof tensor);
+    __builtin_memcpy(&tensor, tenon_address(tenon_only_operand(active)), sizeof tensor);
     int32_t status = tenon_accept(active, TENON_FAILED, spec, &tensor, false, &value);
     if (!status && value.kind == TENON_KIND_TENSOR)
         status = tenon_own(active, &value, &block);
@@ -242,7 +250,7 @@ static int32_t tenon_step_draw(TenonActivation *active, int32_t unused) {
     TenonLibraryState *state = session->library->state;
     uint64_t seed = (uint64_t)atomic_load(&state->seed_high) << 32 | atomic_load(&state->seed_low);
     uint64_t key = seed * 0xD1342543DE82EF95 + atomic_fetch_add(&state->draws, 1);
-    return tenon_upload(active, tenon_address(active->operands[0]), &key, sizeof key);
+    return tenon_upload(active, tenon_address(tenon_only_operand(active)), &key, sizeof key);
 }
 
 static TenonHandler *const tenon_handlers[TENON_ACTION_COUNT] = {
@@ -266,8 +274,8 @@ TENON_INTERNAL int64_t tenon_operand(const TenonWord *locals, const TenonOperand
 TENON_INTERNAL int32_t tenon_run_step(TenonActivation *active, int32_t index) {
     const TenonStep *step = &active->function->steps[index];
     const TenonOperand *operands = active->function->operands + step->first_operand;
-    if (step->action == TENON_ACTION_CHECK &&
-        tenon_operand(active->locals, &operands[0]) == tenon_operand(active->locals, &operands[1]))
+    if (step->action == TENON_ACTION_CHECK && tenon_operand(active->locals, &operands[TENON_CHECK_LEFT]) ==
+                                                  tenon_operand(active->locals, &operands[TENON_CHECK_RIGHT]))
         return TENON_OK;
     for (int32_t i = 0; i < step->operand_count; i++)
         active->operands[i].integer = tenon_operand(active->locals, &operands[i]);
@@ -312,12 +320,12 @@ typedef struct {
 static int32_t tenon_run(TenonFrame *frame, int64_t slot, const TenonWord *arguments) {
     (void)arguments;
     TenonActivation *active = ((TenonHostFrame *)frame)->active;
-    const int32_t *run = active->function->runs + slot;
+    int32_t first = active->function->runs[slot], end = active->function->runs[slot + 1];
     if (active->call->measures)
-        return tenon_measure_run(active, run[1]);
+        return tenon_measure_run(active, end);
     bool is_timed = active->call->timings && !active->caller;
     int32_t status = TENON_OK;
-    for (int32_t i = run[0]; !status && i < run[1]; i++)
+    for (int32_t i = first; !status && i < end; i++)
         status = is_timed ? tenon_time_step(active, i) : tenon_run_step(active, i);
     return status;
 }

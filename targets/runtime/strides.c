@@ -150,13 +150,13 @@ static int32_t tenon_move_in(TenonActivation *active, const TenonValue *buffer, 
 
 TENON_INTERNAL int32_t tenon_extend(TenonActivation *active, const TenonSpec *spec, const TenonWord *operands) {
     const TenonFunction *function = active->function;
-    int64_t result = operands[0].integer, sizes[TENON_MAXIMUM_RANK];
-    int32_t axis = (int32_t)operands[1].integer;
-    const TenonWord *rest = operands + 3;
+    int64_t result = operands[TENON_EXTEND_RESULT].integer, sizes[TENON_MAXIMUM_RANK];
+    int32_t axis = (int32_t)operands[TENON_EXTEND_AXIS].integer;
+    const TenonWord *rest = operands + TENON_EXTEND_FIELDS;
     TenonValue old = tenon_next_value(&rest), buffer = old;
     __builtin_memcpy(sizes, old.sizes, (size_t)old.rank * sizeof *sizes);
     buffer.sizes = sizes;
-    if ((sizes[axis] = operands[2].integer) < old.sizes[axis])
+    if ((sizes[axis] = operands[TENON_EXTEND_LENGTH].integer) < old.sizes[axis])
         return tenon_fail(active, TENON_FAILED, "a tensor would have a negative size");
     int32_t status = tenon_find_buffer(active, result, axis, &buffer, sizes);
     if (status)

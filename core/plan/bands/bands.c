@@ -102,17 +102,17 @@ void cut_into_bands(Graph *graph) {
     if (graph->machine->is_gpu || !has_large_value(graph))
         return;
     Arena *arena = graph->context->arena;
-    Map surveys = survey_values(graph);
+    Map usages = survey_values(graph);
     Steps old = graph->steps;
     Chain **chains = ARENA_NEW(arena, Chain *, old.count);
     for (size_t i = old.count; i-- > 0;) {
-        chains[i] = old.items[i].value ? find_chain(graph, &surveys, i) : NULL;
+        chains[i] = old.items[i].value ? find_chain(graph, &usages, i) : NULL;
         for (size_t j = 0; chains[i] && j < chains[i]->members.count; j++)
-            ((ValueUsage *)map_get(&surveys, chains[i]->members.items[j]))->is_banded = true;
+            ((ValueUsage *)map_get(&usages, chains[i]->members.items[j]))->is_banded = true;
     }
     graph->steps = (Steps){0};
     for (size_t i = 0; i < old.count; i++) {
-        const ValueUsage *usage = old.items[i].value ? map_get(&surveys, old.items[i].value) : NULL;
+        const ValueUsage *usage = old.items[i].value ? map_get(&usages, old.items[i].value) : NULL;
         if (chains[i])
             cut_chain(graph, chains[i], &graph->steps);
         else if (!usage || !usage->is_banded)

@@ -51,29 +51,29 @@ static int find_row_dimension(const Graph *graph, const Value *value, const Node
     return -1;
 }
 
-static ValueUsage *survey_of(Graph *graph, Map *surveys, const Value *value) {
-    ValueUsage *usage = map_get(surveys, value);
+static ValueUsage *survey_of(Graph *graph, Map *usages, const Value *value) {
+    ValueUsage *usage = map_get(usages, value);
     if (!usage)
-        map_put(surveys, value,
+        map_put(usages, value,
                 usage = arena_copy(graph->context->arena, &(ValueUsage){.row_dimension = -1}, sizeof *usage));
     return usage;
 }
 
 Map survey_values(Graph *graph) {
-    Map surveys = {.arena = graph->context->arena};
+    Map usages = {.arena = graph->context->arena};
     LIST_FOR_EACH (step, &graph->steps) {
         if (!step->value)
             continue;
-        ValueUsage *own = survey_of(graph, &surveys, step->value);
+        ValueUsage *own = survey_of(graph, &usages, step->value);
         NodeList loads = loads_in(graph->context, stage_value(step->value->stage));
         LIST_FOR_EACH (load, &loads) {
-            ValueUsage *source = survey_of(graph, &surveys, graph_source(graph, *load));
+            ValueUsage *source = survey_of(graph, &usages, graph_source(graph, *load));
             source->readers++;
             if (own->row_dimension < 0)
                 own->row_dimension = find_row_dimension(graph, step->value, *load, source);
         }
     }
-    return surveys;
+    return usages;
 }
 
 /* Growing */
@@ -207,10 +207,10 @@ static bool is_worth_cutting(const Graph *graph, const Chain *chain) {
     return has_large_member && stored >= 2 && !chain->has_failed;
 }
 
-Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step) {
+Chain *find_chain(Graph *graph, const Map *usages, size_t last_step) {
     Context *context = graph->context;
     Value *end = graph->steps.items[last_step].value;
-    const ValueUsage *usage = map_get(surveys, end);
+    const ValueUsage *usage = map_get(usages, end);
     if (usage->is_banded || !can_be_member(context, end, end, usage->row_dimension))
         return NULL;
     const Node *shape = buffer_shape(end->buffer);
@@ -232,8 +232,7 @@ Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step) {
         if (!demand)
             continue;
         pending--;
-        bool is_private =
-            !value->is_pinned && demand->readers == ((const ValueUsage *)map_get(surveys, value))->readers;
+        bool is_private = !value->is_pinned && demand->readers == ((const ValueUsage *)map_get(usages, value))->readers;
         if (is_private && can_be_member(context, value, end, demand->dimension) && repeats_little(chain, value, demand))
             pending += try_member(graph, chain, value, demand);
     }

@@ -57,7 +57,7 @@ Node *bind_stride(const Graph *graph, const Chain *chain);
 Map survey_values(Graph *graph); /* A ValueUsage by value. */
 
 /* The longest chain that ends at that step; NULL if none would be worth it. */
-Chain *find_chain(Graph *graph, const Map *surveys, size_t last_step);
+Chain *find_chain(Graph *graph, const Map *usages, size_t last_step);
 
 /* An axis over the rows of a value's band. */
 Node *band_rows(const Chain *chain, const Demand *demand, const char *name);

@@ -35,7 +35,7 @@ static Node *guard_select(void *state, Node *node) {
     if (node->kind != NODE_SELECT || node->dtype.lanes > 1 || node->summary & (HAS_REQUIRE | HAS_REDUCE))
         return node;
     Context *context = state;
-    NodeList loads = loads_in(context, make_list(context, node->operands + 1, 2));
+    NodeList loads = loads_in(context, make_list(context, node->operands + CHOICE_THEN, 2));
     LIST_FOR_EACH (load, &loads) {
         Node *offset = offset_of(context, *load);
         Node *size = make_product(context, buffer_shape((*load)->operands[LOAD_BUFFER]));
