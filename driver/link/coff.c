@@ -33,7 +33,7 @@ typedef struct __attribute__((packed)) {
     uint32_t zeros, name, value;
     uint16_t section, type;
     uint8_t class, auxiliary_count;
-} Symbol;
+} CoffSymbol;
 
 static bool has_many_relocations(const Image *image) {
     return image->pointers.count >= UINT16_MAX;
@@ -52,10 +52,10 @@ static void write_relocations(Text *tail, const Image *image) {
 static void write_symbols(Text *tail, const Image *image) {
     Text names = {.arena = tail->arena};
     LIST_FOR_EACH (symbol, &image->symbols) {
-        Symbol entry = {.name = (uint32_t)(sizeof(uint32_t) + names.size),
-                        .value = (uint32_t)symbol->offset,
-                        .section = image_defines(symbol),
-                        .class = symbol->kind == SYMBOL_LOCAL ? CLASS_STATIC : CLASS_EXTERNAL};
+        CoffSymbol entry = {.name = (uint32_t)(sizeof(uint32_t) + names.size),
+                            .value = (uint32_t)symbol->offset,
+                            .section = image_defines(symbol),
+                            .class = symbol->kind == SYMBOL_LOCAL ? CLASS_STATIC : CLASS_EXTERNAL};
         text_write(tail, &entry, sizeof entry);
         text_write(&names, symbol->name, strlen(symbol->name) + 1);
     }

@@ -51,7 +51,7 @@ typedef struct {
     uint8_t type, section;
     uint16_t flags;
     uint64_t value;
-} Symbol;
+} MachSymbol;
 
 static void pad(Text *text, uint64_t size) {
     text_write(text, &(uint64_t){0}, -size % sizeof(uint64_t));
@@ -74,8 +74,8 @@ static Text write_symbols(Text *tail, Platform platform, const Image *image) {
     Text names = {.arena = tail->arena};
     text_write(&names, "", 1);
     LIST_FOR_EACH (symbol, &image->symbols) {
-        Symbol entry = {(uint32_t)names.size, TYPES[symbol->kind], image_defines(symbol),
-                        image->is_weights ? SYMBOL_IS_WEAK : 0, symbol->offset};
+        MachSymbol entry = {(uint32_t)names.size, TYPES[symbol->kind], image_defines(symbol),
+                            image->is_weights ? SYMBOL_IS_WEAK : 0, symbol->offset};
         text_write(tail, &entry, sizeof entry);
         text_append(&names, platform_symbol_prefix(platform));
         text_write(&names, symbol->name, strlen(symbol->name) + 1);
