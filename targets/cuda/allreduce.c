@@ -1,6 +1,7 @@
 /* Reductions across threads: shuffles within a warp, then shared memory between warps. The order is fixed. */
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
+#include "core/support/integer.h"
 #include "targets/cuda/launch.h"
 
 bool is_combiner(NodeKind kind) {
@@ -49,14 +50,21 @@ static Node *exchange_in_warp(Context *context, const Reducer *reducer, const No
     return combine(context, reducer, cells, others);
 }
 
-/* The first of each run of neighbours posts their value, and every member then goes through all of the team's. */
+static void exchange_among(Code *code, Team team, int64_t neighbours, const Reducer *reducer, const Node *cells) {
+    for (int64_t step = 1; step < neighbours; step *= 2)
+        code_add(code, exchange_in_warp(code->context, reducer, cells, step * team.stride));
+}
+
+/* The first of each run of neighbours posts their value. Neighbours then share out the reading of all that the team has
+ * posted, and exchange what they have found. */
 static void exchange_in_block(Code *code, Team team, int64_t neighbours, const Reducer *reducer, const Node *cells) {
     Context *context = code->context;
-    int64_t runs = team.extent / neighbours;
+    int64_t runs = team.extent / neighbours, readers = integer_common_divisor(runs, neighbours);
     Node *rank = MODULO(QUOTIENT(team.thread, team.stride), team.extent);
-    Node *run = make_axis(context, "run", make_index(context, runs - 1));
+    Node *run = make_axis(context, "run", make_index(context, runs / readers - 1));
     Node *first = PLUS(TIMES(QUOTIENT(team.thread, team.stride * team.extent), team.stride * runs),
                        MODULO(team.thread, team.stride));
+    Node *own = PLUS(TIMES(MODULO(rank, readers), team.stride), first);
     Node *posts = EQUAL(MODULO(rank, neighbours), 0);
     Node **others = ARENA_NEW(context->arena, Node *, cells->count);
     Code start = {.context = context};
@@ -67,18 +75,18 @@ static void exchange_in_block(Code *code, Team team, int64_t neighbours, const R
         Node *post = make_assignment(
             context, element_at(board, PLUS(TIMES(QUOTIENT(rank, neighbours), team.stride), first)), cell);
         code_add(code, make_if(context, simplify(context, posts), post, NULL));
-        code_add(&start, make_assignment(context, cell, element_at(board, first)));
-        others[i] = element_at(board, PLUS(TIMES(PLUS(run, 1), team.stride), first));
+        code_add(&start, make_assignment(context, cell, element_at(board, own)));
+        others[i] = element_at(board, PLUS(TIMES(PLUS(run, 1), readers * team.stride), own));
     }
     code_add(code, make_barrier(context));
     code_add(code, code_sequence(&start));
     code_add(code, make_loop(context, LOOP_SERIAL, run, combine(context, reducer, cells, others)));
+    exchange_among(code, team, readers, reducer, cells);
 }
 
 void code_allreduce(Code *code, Team team, const Reducer *reducer, const Node *cells, bool repeats) {
     int64_t neighbours = count_neighbours(team);
-    for (int64_t step = 1; step < neighbours; step *= 2)
-        code_add(code, exchange_in_warp(code->context, reducer, cells, step * team.stride));
+    exchange_among(code, team, neighbours, reducer, cells);
     if (neighbours >= team.extent)
         return;
     exchange_in_block(code, team, neighbours, reducer, cells);

@@ -12,9 +12,11 @@ enum {
     MOST_SMALL_BYTES = 32 << 10,
 };
 
-static double count_terms(Context *context, const Node *stage) {
+static double count_terms(Context *context, Node *stage) {
     Node *reduce = next_reduction(context, stage_value(stage));
     double points = estimate_points(context, stage_axes(stage));
+    if (reduce && is_short_window(context, stage_in_store_order(context, stage), reduce))
+        return points * fmin(TERMS_PER_THREAD, (double)estimate_size(context, reduction_length(context, reduce)));
     return points * (reduce ? (double)estimate_size(context, reduction_length(context, reduce)) : 1);
 }
 
@@ -23,7 +25,8 @@ static Node *schedule_in_block(Context *context, Node *stage, Node *thread) {
     stage = stage_in_store_order(context, stage);
     Node *reduce = next_reduction(context, stage_value(stage)), *points = count_points(context, stage_axes(stage));
     Teams teams = {1, axis_extent(thread)->value.integer, !reduce || runs_along(context, stage, reduce), 1};
-    while (reduce && teams.size < teams.threads && teams.size * 2 * estimate_size(context, points) <= teams.threads)
+    bool has_teams = reduce && !is_short_window(context, stage, reduce);
+    while (has_teams && teams.size < teams.threads && teams.size * 2 * estimate_size(context, points) <= teams.threads)
         teams.size *= 2;
     Node *round = make_axis(context, "round", count_pieces(context, points, teams.threads / teams.size));
     Node *barrier = teams.size > 1 && !node_is_integer(axis_extent(round), 1) ? make_barrier(context) : NULL;

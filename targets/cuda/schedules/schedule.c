@@ -44,7 +44,7 @@ static Node *schedule_runs(Context *context, Node *stage) {
 static Teams choose_teams(Context *context, const Node *stage, Node *reduce) {
     Teams teams = {1, BLOCK_THREADS, true, 1};
     int64_t length = reduce ? estimate_size(context, reduction_length(context, reduce)) : 0;
-    if (length / 2 < SHORTEST_SHARE)
+    if (length / 2 < SHORTEST_SHARE || is_short_window(context, stage, reduce))
         return teams;
     teams.is_adjacent = runs_along(context, stage, reduce);
     teams.width = choose_width(context, stage, reduce, teams.is_adjacent);

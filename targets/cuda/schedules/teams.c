@@ -123,7 +123,12 @@ bool runs_along(Context *context, const Node *stage, const Node *reduce) {
         return true;
     int64_t across = step_along(context, source, axes->operands[axes->count - 1]);
     int64_t along = inner->count ? step_along(context, source, inner->operands[inner->count - 1]) : 0;
-    /* A window steps as little along its rows as the stage does. */
-    return along && along < across &&
-           estimate_size(context, axis_extent(inner->operands[inner->count - 1])) >= SHORTEST_SHARE;
+    if (!along || along >= across)
+        return false;
+    /* A window steps nearly as little along its short rows as the stage does. */
+    return estimate_size(context, axis_extent(item_of(inner, -1))) >= SHORTEST_SHARE || across >= WARP_SIZE;
+}
+
+bool is_short_window(Context *context, const Node *stage, const Node *reduce) {
+    return estimate_size(context, reduction_length(context, reduce)) < WARP_SIZE && !runs_along(context, stage, reduce);
 }
