@@ -57,6 +57,29 @@ def test_matrix_times_vector_reads_wide(counter: Tenon, transposed: str) -> None
     assert counts["narrow_bytes"] <= (0 if transposed else 2 * a.size * 2)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+def test_transpose_uses_whole_sectors(counter: Tenon, dtype: str) -> None:
+    x = random(2, 64, 5, 16) * 50
+    script = f"""
+        @R.function
+        def main(x: R.Tensor({x.shape}, "float32")):
+            return R.astype(R.permute_dims(x, [0, 2, 3, 1]), "{dtype}")
+    """
+    counts = count_launch(counter, script, x.transpose(0, 2, 3, 1).astype(dtype), x)
+    assert counts["moved_bytes"] == counts["used_bytes"]
+
+
+def test_mean_of_small_images_reads_along_them(counter: Tenon) -> None:
+    x = random(64, 7, 7, dtype="int32")
+    script = """
+        @R.function
+        def main(x: R.Tensor((64, 7, 7), "int32")):
+            return R.sum(x, axis=[1, 2])
+    """
+    counts = count_launch(counter, script, x.sum((1, 2), "int32"), x)
+    assert counts["moved_bytes"] < 2 * counts["used_bytes"]
+
+
 @pytest.mark.parametrize("precision", ["float32", "int8"])
 def test_trips_of_a_product_do_not_divide(counter: Tenon, precision: str) -> None:
     """The rows are the pixels of images whose sizes are symbolic."""

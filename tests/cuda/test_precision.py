@@ -151,6 +151,14 @@ def test_one_row_and_many_share_their_weights(tenon: Tenon, precision: str, bits
     assert (tenon.folder / "model.weights").stat().st_size < 1.1 * bits / 8 * arrays["w"].size
 
 
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_small_products_of_one_input_share_a_launch(counter: Tenon, precision: str) -> None:
+    x, weights = normal(16, 128), {"a": normal(128, 64), "b": normal(128, 72)}
+    text = script("return R.matmul(x, a), R.matmul(x, b)", {"x": x} | weights)
+    launches = run_counted(counter, counter.build(text, "--precision", precision, weights=weights), x)[1]
+    assert launches[-1]["multiply_adds"] > x.size * (64 + 72)
+
+
 def test_rounding_to_bfloat16_takes_no_launch(counter: Tenon) -> None:
     x, w = normal(1, 32, 8, 8), normal(32, 32, 3, 3)
     text = script("return R.nn.conv2d(x, w, padding=1)", {"x": x, "w": w})

@@ -165,7 +165,9 @@ static bool is_small(Graph *graph, const Value *value) {
     bool is_static = value_size(context, value)->kind == NODE_INTEGER && depth->kind == NODE_INTEGER;
     double most_cycles = graph->machine->is_gpu ? GPU_BLOCK_CYCLES : PARALLEL_CYCLES;
     Product product;
-    return is_static && !stage_is_product(context, value->stage, &product) &&
+    const Dot *dot = stage_dot(value->stage);
+    bool takes_tensor_cores = dot && dot->features & FEATURE_TENSOR_CORES;
+    return is_static && !takes_tensor_cores && !stage_is_product(context, value->stage, &product) &&
            estimate_cycles(context, graph->machine, value->stage) < most_cycles;
 }
 

@@ -12,7 +12,6 @@
 #include <math.h>
 
 enum {
-    FEWEST_TILED_ROWS = 8,
     MOST_DEPTH_RATIO = 4, /* The team's size is chosen for one of the sums. */
 };
 
@@ -23,7 +22,7 @@ static bool is_thin_product(Context *context, const Value *value) {
         stage_plan(stage, PLAN_WHERE) || !find_contraction(context, stage, stage_reduce(stage), &contraction))
         return false;
     double left = estimate_points(context, contraction.own_axes[LEFT]);
-    return fmin(left, estimate_points(context, contraction.own_axes[RIGHT])) < FEWEST_TILED_ROWS;
+    return fmin(left, estimate_points(context, contraction.own_axes[RIGHT])) < SHORTEST_TILED_SIDE;
 }
 
 static bool have_like_work(Context *context, const Node *first, const Node *second) {

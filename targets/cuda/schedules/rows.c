@@ -20,10 +20,26 @@ static double count_terms(Context *context, Node *stage) {
     return points * (reduce ? (double)estimate_size(context, reduction_length(context, reduce)) : 1);
 }
 
+/* NULL unless the stage turns a tensor over. */
+static Node *turn_in_block(Context *context, Node *stage, Node *thread) {
+    StageRuns runs = turn_stage(context, stage);
+    if (!runs.stage)
+        return NULL;
+    Node *points = count_points(context, stage_axes(stage));
+    Node *round =
+        make_axis(context, "round", count_pieces(context, points, axis_extent(thread)->value.integer * runs.lanes));
+    Node *body = compute_run(context, runs, PLUS(TIMES(round, axis_extent(thread)), thread));
+    return body ? make_loop(context, LOOP_SERIAL, round, body) : NULL;
+}
+
 /* The block goes through the points in rounds, which must not overtake each other in a reduction's shared memory. */
 static Node *schedule_in_block(Context *context, Node *stage, Node *thread) {
     stage = stage_in_store_order(context, stage);
+    Node *turned = turn_in_block(context, stage, thread);
+    if (turned)
+        return turned;
     Node *reduce = next_reduction(context, stage_value(stage)), *points = count_points(context, stage_axes(stage));
+    stage = reduce ? turn_reduction(context, stage, reduce) : stage;
     Teams teams = {1, axis_extent(thread)->value.integer, !reduce || runs_along(context, stage, reduce), 1};
     bool has_teams = reduce && !is_short_window(context, stage, reduce);
     while (has_teams && teams.size < teams.threads && teams.size * 2 * estimate_size(context, points) <= teams.threads)

@@ -16,28 +16,27 @@ enum {
     LONGEST_SHARE = 128,              /* Past this, idle multiprocessors are worth splitting a reduction. */
 };
 
-/* NULL unless there are points to spare and they come in whole runs. */
-static Node *schedule_runs(Context *context, Node *stage) {
-    int64_t widest = dtype_bytes(stage_value(stage)->dtype);
+/* How many points of the widest of its accesses one instruction can move. */
+static int widest_lanes(Context *context, const Node *stage) {
+    int64_t widest = integer_maximum(dtype_bytes(stage_value(stage)->dtype), 2);
     NodeList loads = loads_in(context, stage_value(stage));
     LIST_FOR_EACH (load, &loads)
         widest = integer_maximum(widest, dtype_bytes((*load)->dtype));
-    int64_t lanes = WIDEST_ACCESS / integer_maximum(widest, 2);
+    return (int)(WIDEST_ACCESS / widest);
+}
+
+/* Of a stage with no reduction. NULL unless it gains from runs, and its points come in whole ones. */
+static Node *schedule_runs(Context *context, Node *stage) {
+    StageRuns runs = turn_stage(context, stage);
+    if (!runs.stage && estimate_points(context, stage_axes(stage)) >= BUSY_THREADS)
+        runs = (StageRuns){stage, widest_lanes(context, stage)};
+    if (!runs.stage)
+        return NULL;
     Node *points = count_points(context, stage_axes(stage));
-    if (lanes < 2 || stage->summary & HAS_REDUCE || stage_plan(stage, PLAN_WHERE) ||
-        estimate_size(context, points) < BUSY_THREADS ||
-        !prove_equal(context, MODULO(points, lanes), make_index(context, 0)))
-        return NULL;
-    Node *runs = simplify(context, QUOTIENT(points, lanes)),
-         *lane = make_axis(context, "lane", make_index(context, lanes));
-    Node *block = make_axis(context, "block", count_pieces(context, runs, BLOCK_THREADS));
-    Node *thread = make_axis(context, "thread", make_index(context, BLOCK_THREADS)),
-         *run = PLUS(TIMES(block, BLOCK_THREADS), thread);
-    Node *point = stage_at(context, stage, PLUS(TIMES(run, lanes), lane));
-    if (!is_aligned_run(context, point, lane))
-        return NULL;
-    return make_launch(context, block, thread,
-                       make_if(context, simplify(context, LESS(run, runs)), store_run(context, point, lane), NULL));
+    Node *block = make_axis(context, "block", count_pieces(context, points, (int64_t)BLOCK_THREADS * runs.lanes));
+    Node *thread = make_axis(context, "thread", make_index(context, BLOCK_THREADS));
+    Node *body = compute_run(context, runs, PLUS(TIMES(block, BLOCK_THREADS), thread));
+    return body ? make_launch(context, block, thread, body) : NULL;
 }
 
 /* Teams that lie across their points cover a warp's number of them, whatever their width. */
@@ -144,6 +143,7 @@ Node *schedule_stage(Context *context, Node *stage) {
     Node *special = reduce ? schedule_product(context, stage, reduce) : schedule_runs(context, stage);
     if (special)
         return special;
+    stage = reduce ? turn_reduction(context, stage, reduce) : stage;
     Teams teams = choose_teams(context, stage, reduce);
     int64_t parts = reduce ? choose_parts(context, stage, reduce, teams) : 1;
     return parts > 1 ? schedule_in_parts(context, stage, teams, parts) : schedule_teams(context, stage, teams);

@@ -104,8 +104,15 @@ Node *code_read_runs(Code *code, Node *value, Node *lane);
 /* The same for each value of a second short axis. A run that does not move with that is read once. */
 Node *code_read_rounds(Code *code, Node *value, Node *lane, Node *round);
 
-/* Carries out a STAGE with no axes for every lane. Its store is an aligned run. */
-Node *store_run(Context *context, Node *stage, Node *lane);
+/* A STAGE of which each thread takes so many points. */
+typedef struct {
+    Node *stage;
+    int lanes;
+} StageRuns;
+
+/* The statements for the run that has a number, if it exists. NULL unless the stage is elementwise and stores whole
+ * runs. */
+Node *compute_run(Context *context, StageRuns runs, Node *number);
 
 /* A thread reads a run in each of a few rounds. Both are axes. */
 typedef struct {
@@ -117,5 +124,13 @@ typedef struct {
  * which must be the same for a whole run. Conversions wait until it is used, so that the thread need not wait for the
  * loads. */
 Node *code_fetch(Code *code, const Fetch *fetch, Node *value, Node *exists);
+
+/* transpose.c. Each takes a stage that is in store order. */
+
+/* Its stage is NULL unless this one turns a tensor over. */
+StageRuns turn_stage(Context *context, Node *stage);
+
+/* A reduction loads far more than it stores. So if it turns its source over, its axes are put in the order of that. */
+Node *turn_reduction(Context *context, Node *stage, const Node *reduce);
 
 #endif

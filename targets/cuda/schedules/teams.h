@@ -25,7 +25,8 @@ Node *reduce_some(Context *context, const Node *reduce, Node *step, Node *positi
 /* Whether adjacent terms are closer in memory than adjacent points are. The stage must be in store order. */
 bool runs_along(Context *context, const Node *stage, const Node *reduce);
 
-/* Whether one thread is best for each point: a team would spend more on finding its few terms than on combining them. */
+/* Whether one thread is best for each point: a team would spend more on finding its few terms than on combining them.
+ */
 bool is_short_window(Context *context, const Node *stage, const Node *reduce);
 
 /* The statements with which a block computes as many points as its teams have. `round` counts such sets of points. */

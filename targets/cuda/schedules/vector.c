@@ -147,7 +147,8 @@ Node *code_read_runs(Code *code, Node *value, Node *lane) {
     return code_read_rounds(code, value, lane, NULL);
 }
 
-Node *store_run(Context *context, Node *stage, Node *lane) {
+/* Carries out a STAGE with no axes for every lane. */
+static Node *store_run(Context *context, Node *stage, Node *lane) {
     Code code = {.context = context};
     Node *value = code_read_runs(&code, stage_value(stage), lane), *indices = stage->operands[STAGE_INDICES];
     Node *element = make_load(context, buffer_of(stage), indices->operands, indices->count);
@@ -159,6 +160,19 @@ Node *store_run(Context *context, Node *stage, Node *lane) {
     add_move(&moves, &held, buffer_of(stage), store_held(&held, element), narrow, NULL);
     finish_moves(&moves);
     return code_sequence(&code);
+}
+
+Node *compute_run(Context *context, StageRuns runs, Node *number) {
+    Node *points = count_points(context, stage_axes(runs.stage));
+    if (runs.lanes < 2 || runs.stage->summary & HAS_REDUCE || stage_plan(runs.stage, PLAN_WHERE) ||
+        !prove_equal(context, MODULO(points, runs.lanes), make_index(context, 0)))
+        return NULL;
+    Node *lane = make_axis(context, "lane", make_index(context, runs.lanes));
+    Node *point = stage_at(context, runs.stage, PLUS(TIMES(number, runs.lanes), lane));
+    if (!is_aligned_run(context, point, lane))
+        return NULL;
+    Node *exists = simplify(context, LESS(number, QUOTIENT(points, runs.lanes)));
+    return make_if(context, exists, store_run(context, point, lane), NULL);
 }
 
 /* Fetching ahead */
