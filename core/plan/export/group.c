@@ -138,6 +138,18 @@ static bool keeps_panels(Graph *graph, const Group *group) {
     return total_bytes <= graph->machine->level2_bytes * RESIDENT_SHARE;
 }
 
+/* Whether a task would go along a symbolic axis by itself that threads could have shared. */
+static bool hides_tasks(Context *context, const Group *group) {
+    LIST_FOR_EACH (member, &group->members) {
+        const Node *axes = stage_axes((*member)->stage);
+        for (size_t i = group_shared_axes(context, group, *member); i < count_spare_axes(context, (*member)->stage);
+             i++)
+            if (axis_extent(axes->operands[i])->variables)
+                return true;
+    }
+    return false;
+}
+
 /* `group` has the newcomer last, and the rows to try. */
 static bool fits_rows(Graph *graph, Group *group) {
     Context *context = graph->context;
@@ -150,6 +162,8 @@ static bool fits_rows(Graph *graph, Group *group) {
     double row_cycles = cycles / (double)estimate_size(context, group->rows);
     if (!reads_own_rows(graph, group, group_last(group)) || !keeps_panels(graph, group) ||
         !group_choose_block(graph, group, row_cycles))
+        return false;
+    if (!graph->machine->is_gpu && estimate_size(context, group->rows) < FEWEST_TASKS && hides_tasks(context, group))
         return false;
     int64_t extent = least_size(context, group->blocked);
     int64_t tasks = least_size(context, group->rows) / extent * integer_ceiling_divide(extent, group->block);

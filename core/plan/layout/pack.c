@@ -141,9 +141,10 @@ static void pack_panel(Packer *packer, const Product *product) {
         Node *condition = when_to_pack(graph, value->stage, product, *load);
         if (node_is_integer(condition, 0))
             continue;
-        Node *vectors = choose_panel(graph, value->stage, source);
-        value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
         DataType dtype = choose_stored_dtype(graph, value->stage, *load);
+        Node *widened = CAST((*load)->dtype, CAST(dtype, *load)); /* The tile must leave time for that. */
+        Node *vectors = choose_panel(graph, node_replace(context, value->stage, *load, widened), source);
+        value->stage = stage_with_plan(context, value->stage, PLAN_PANEL, vectors);
         Node *width = TIMES(vectors, stage_lanes(graph->machine, value->stage));
         if (source->is_constant && graph->machine->common && graph->machine->vector_bytes) {
             width = make_index(context, SHARED_COLUMNS);

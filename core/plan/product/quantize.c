@@ -63,10 +63,11 @@ static Node *add_scales(const Coding *coding, const Factor *factor, const ScaleG
     return CAST(DTYPE_FLOAT(32), simplify(coding->context, node_with(coding->context, load, load->count - 1, block)));
 }
 
-/* For an image, the reciprocals of the scales are a stage too. They are then made a vector at a time, and a thread
- * takes a row of pixels through each stage, so that no pixel waits for its own scale. */
+/* For an image, and for rows that have blocks, the reciprocals of the scales are a stage too. They are then made a
+ * vector at a time, and a thread takes a row through each stage, so that no pixel or block waits for its own scale. */
 static Node *invert_scale(const Coding *coding, const Factor *factor, const ScaleGroup *sharing, Node *scale) {
-    if (factor->is_constant || factor->is_picture || coding->taps->count < 2)
+    bool has_row_of_scales = coding->taps->count >= 2 || factor->block;
+    if (factor->is_constant || factor->is_picture || !has_row_of_scales)
         return OVER(1, scale);
     Node *each = make_load(coding->context, scale->operands[LOAD_BUFFER], LIST_ITEMS(&sharing->axes));
     return add_scales(coding, factor, sharing, OVER(1, each));

@@ -102,6 +102,8 @@ static Problem describe(Context *context, const Machine *machine, const Node *st
     problem.depth = product_depth(context, product) / product->dot->terms;
     if (stage_plan(stage, PLAN_CODED))
         problem.unpacking = (estimate_operations(context, product->panel) - 1) / 2.0 + dot_is_split(product->dot);
+    else if (dtype_equal(uncast(product->panel)->dtype, DTYPE_BFLOAT16) && !machine->is_gpu)
+        problem.unpacking = 1; /* An extension and a shift. */
     problem.spare_registers = count_spare_registers(product) + (problem.unpacking >= 1);
     NodeList loads = loads_in(context, product->broadcast);
     Node *stride =

@@ -15,7 +15,16 @@
 #include "targets/cpu/attention/task.h"
 
 /* Taller blocks copy each key less often, but make fewer tasks and take more hidden keys. */
-enum { SHORT_BLOCK_ROWS = 96, MANY_ROWS = 768 };
+enum { WANTED_BLOCKS = 16, SHORTEST_BLOCK_ROWS = 32, SHORT_BLOCK_ROWS = 96, MANY_ROWS = 768 };
+
+static Node *count_blocks(const AttentionTask *task, Node *rows) {
+    Context *context = task->context;
+    Node *height = SELECT(LESS(rows, MANY_ROWS), integer_minimum(SHORT_BLOCK_ROWS, task->most_rows), task->most_rows);
+    Node *batches = GREATEST(count_points(context, task->attention.batch_axes), 1);
+    Node *wanted = CEILING_QUOTIENT(make_index(context, WANTED_BLOCKS), batches);
+    return simplify(context,
+                    GREATEST(CEILING_QUOTIENT(rows, height), LEAST(wanted, QUOTIENT(rows, SHORTEST_BLOCK_ROWS))));
+}
 
 static Node *count_attention_cycles(const AttentionTask *task) {
     Context *context = task->context;
@@ -40,8 +49,7 @@ Node *schedule_attention(Context *context, const Machine *machine, Node *stage) 
     AttentionTask task = open_task(context, machine, stage);
     const Attention *attention = &task.attention;
     Node *rows = count_points(context, attention->row_axes);
-    Node *height = SELECT(LESS(rows, MANY_ROWS), integer_minimum(SHORT_BLOCK_ROWS, task.most_rows), task.most_rows);
-    Node *block = make_axis(context, "block", simplify(context, CEILING_QUOTIENT(rows, height)));
+    Node *block = make_axis(context, "block", count_blocks(&task, rows));
     Node *axes = items_join(attention->batch_axes, MAKE(context, NODE_LIST, block));
     NodeList statements = {0}, body = {0};
     PartialRows parts = choose_parts(&task, count_points(context, axes), &statements);
