@@ -6,7 +6,7 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
-enum { MOST_STREAMS = 4, FEWEST_TILES = 8, FEWEST_WEIGHTS = 1 << 17 };
+enum { FEWEST_TILES = 8, FEWEST_WEIGHTS = 1 << 17 };
 
 static bool has_large_packed_matrix(const Schedule *schedule) {
     Context *context = schedule->context;
@@ -36,7 +36,7 @@ static int count_streams(const Schedule *schedule) {
     int64_t columns = axis_extent(schedule->column_axis)->value.integer, width = panel_width(schedule);
     int64_t accumulators = schedule->machine->vector_registers * 3 / 4;
     int64_t most = integer_minimum(accumulators / rows_at_once(schedule) / schedule->tile.vectors,
-                                   integer_minimum(columns / width / FEWEST_TILES, MOST_STREAMS));
+                                   integer_minimum(columns / width / FEWEST_TILES, MEMORY_STREAMS));
     bool prefers_fewer = most > 2 && columns % (2 * most * width) && !(columns % (2 * (most - 1) * width));
     return (int)most - prefers_fewer;
 }

@@ -90,7 +90,8 @@ Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *pane
 /* What its PLAN_AHEAD says instead. */
 Node *emit_planned_prefetch(const Schedule *schedule);
 
-enum { CACHE_LINE = 64 };
+/* A core reads memory fastest if it goes through that many places at once. */
+enum { CACHE_LINE = 64, MEMORY_STREAMS = 4 };
 
 /* Fetches `count` lines of the load's buffer, from an address on. */
 Node *fetch_lines(Context *context, Node *load, Node *first, int64_t count);

@@ -2,8 +2,6 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-enum { FEW_ROWS_KEYS = 64 };
-
 static Node *emit_zeros(const AttentionTask *task, Node *buffer, Node *rows, Node *length) {
     Context *context = task->context;
     Node *row = make_axis(context, "row", rows), *column = make_axis(context, "column", length);

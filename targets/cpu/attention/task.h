@@ -10,7 +10,7 @@
 /* The calling thread holds the parts beside a task's own buffers, which leave room for a panel. */
 enum { PART_BYTES = TENON_SCRATCH_BYTES / 5, ROW_BYTES = TENON_SCRATCH_BYTES * 5 / 8 };
 
-enum { MOST_TERMS = 2, MOST_DIRECT_ROWS = 4 };
+enum { MOST_TERMS = 2, MOST_DIRECT_ROWS = 4, FEW_ROWS_KEYS = 64 };
 
 /* Some neighbouring rows or keys. */
 typedef struct {
@@ -120,7 +120,8 @@ Node *emit_panel_tiles(const AttentionTask *task, const TiledProduct *block, Nod
 /* The tile for a few rows. It takes as many as certainly share keys, so that memory is read once and evenly. */
 Tile direct_tile(const AttentionTask *task);
 
-/* Fetches `count` features of the key or the value that has that place in the next block. */
+/* For a place in the block, fetches `count` features of a key or a value of the next. It takes turns among that block's
+ * quarters, as streams.c does among panels. */
 Node *emit_fetches(const AttentionTask *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count);
 
 /* dots.c and sums.c, for the blocks in hand */

@@ -67,6 +67,7 @@ Node *emit_fetches(const AttentionTask *task, Node *operand, Node *place, Node *
     NodeList loads = loads_in(context, operand);
     if (loads.count != 1 || task->lanes == 1 || !is_contiguous(context, loads.items[0], axis))
         return NULL;
+    place = PLUS(TIMES(MODULO(place, MEMORY_STREAMS), FEW_ROWS_KEYS / MEMORY_STREAMS), QUOTIENT(place, MEMORY_STREAMS));
     Node *load = loads.items[0], *key = PLUS(PLUS(task->keys.first, task->keys.count), place);
     Node *first = at_position(at_position(address_of(load), axis, feature), task->attention.key_axis, key);
     return fetch_lines(context, load, first, integer_ceiling_divide(count * dtype_bytes(load->dtype), CACHE_LINE));
