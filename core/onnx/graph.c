@@ -189,7 +189,8 @@ OnnxValue *onnx_translate_graph(OnnxScope *scope, RelaxBuilder *builder, const O
     return translate_nodes(scope, builder);
 }
 
-/* The rest of a graph */
+/* The rest of a graph. When the branches of an If give values that no one type can hold, the nodes after it are
+ * translated once in each branch, and the outer translation skips them. */
 
 const OnnxGraph *onnx_outermost_graph(const OnnxCall *call) {
     return call->scope->host ? onnx_outermost_graph(call->scope->host) : call->scope->graph;

@@ -4,6 +4,11 @@
 
 #include "core/operators/builder.h"
 
+/* A shape variable of unknown values, and the SHAPE of new sizes for it. */
+typedef struct {
+    Node *variable, *shape;
+} ShapeVariable;
+
 /* A buffer, or a scalar parameter, that kernels may share. */
 typedef struct DraftBuffer {
     Node *inner;                /* What kernels call it. */
@@ -40,9 +45,9 @@ typedef struct Draft {
     DraftStep *host; /* The last STEP_HOST: what is added to it precedes every kernel since. */
     LIST(Construct) constructs;
 
-    NodeList new_sizes;       /* Sizes that mean nothing outside the call. */
-    Map size_names;           /* Those that stand for deeply nested ones. */
-    NodeList shape_variables; /* Pairs: a shape variable of unknown values, and the SHAPE of new sizes for it. */
+    NodeList new_sizes; /* Sizes that mean nothing outside the call. */
+    Map size_names;     /* Those that stand for deeply nested ones. */
+    LIST(ShapeVariable) shape_variables;
 } Draft;
 
 /* A builder for one call of a row. The arguments are copied. */

@@ -155,9 +155,9 @@ static void trial_run(void *state) {
 /* What a type outside the call can say for a SHAPE: itself, a shape variable, or nothing. */
 static Node *outer_shape(const Builder *builder, Node *shape) {
     const Draft *draft = builder->draft;
-    for (size_t i = 0; i < draft->shape_variables.count; i += 2)
-        if (draft->shape_variables.items[i + 1] == shape)
-            return draft->shape_variables.items[i];
+    LIST_FOR_EACH (known, &draft->shape_variables)
+        if (known->shape == shape)
+            return known->variable;
     LIST_FOR_EACH (size, &draft->new_sizes)
         if (node_uses(builder->context, shape, *size))
             return NULL;

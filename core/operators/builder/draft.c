@@ -1,4 +1,11 @@
-/* A builder's inputs and steps. */
+/* Collects what an operator's row builds, as a list of steps. Neighbouring stages share a step, and so does
+ * neighbouring loop code; each such step becomes a kernel (finish.c). A size that depends on data ends the kernel,
+ * because the host must read it before anything of that size can be allocated. For `nonzero`:
+ *
+ *     stages:   count[0] = sum(x[i] != 0)
+ *     host:     size = count[0]
+ *     loops:    fill positions, of shape (1, size)
+ */
 #include "core/operators/draft.h"
 
 #include "core/ir/print.h"
@@ -86,15 +93,12 @@ static Node *match_cast(Builder *builder, Node *value, Node *type) {
 
 /* Everything shaped by one variable gets the same sizes. `variable` may be NULL. */
 static Node *sizes_for(Builder *builder, Node *variable, int64_t rank) {
-    NodeList *known = &builder->draft->shape_variables;
-    for (size_t i = 0; i < known->count; i += 2)
-        if (known->items[i] == variable)
-            return known->items[i + 1];
+    LIST_FOR_EACH (known, &builder->draft->shape_variables)
+        if (known->variable == variable)
+            return known->shape;
     Node *shape = new_shape(builder, rank);
-    if (variable) {
-        LIST_PUSH(builder->context->arena, known, variable);
-        LIST_PUSH(builder->context->arena, known, shape);
-    }
+    if (variable)
+        LIST_PUSH(builder->context->arena, &builder->draft->shape_variables, (ShapeVariable){variable, shape});
     return shape;
 }
 

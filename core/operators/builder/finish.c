@@ -1,4 +1,10 @@
-/* From a builder's steps to kernel-form statements: each kernel's parameters are found from what it uses. */
+/* Turns a builder's steps into statements in kernel form. A row never lists a kernel's parameters: they are found
+ * from what the kernel uses. A buffer that it only reads is an input, and one that a later step or the result needs
+ * is an output. Any other is allocated inside it:
+ *
+ *     m[i] = max(x[i, k] for k)          ->    y = INVOKE(kernel(x, y, n): allocate m; both stages)
+ *     y[i, j] = x[i, j] - m[i]
+ */
 #include "core/ir/variables.h"
 #include "core/ir/walk.h"
 #include "core/operators/draft.h"

@@ -1,4 +1,10 @@
-/* Convolution and its transpose, over one to three spatial dimensions. */
+/* Convolution and its transpose, over one to three spatial dimensions. A convolution is a stage that pads, and a sum
+ * over channels and taps. A transpose is written as ordinary convolutions whose results are interleaved, so it needs
+ * no scatter and multiplies no inserted zeros. With a stride of 2 and four taps:
+ *
+ *     y[2 * i + k] += x[i] * w[k]   becomes   y[2 * i]     = x[i] * w[0] + x[i - 1] * w[2]
+ *                                             y[2 * i + 1] = x[i] * w[1] + x[i - 1] * w[3]
+ */
 #include "core/operators/families.h"
 #include "core/operators/families/window.h"
 #include "core/support/integer.h"

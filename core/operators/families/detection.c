@@ -23,23 +23,32 @@ typedef struct {
     Node *boxes, *scores, *count;
 } Candidates;
 
+typedef struct {
+    Node *low, *high;
+} BoxSide;
+
+/* A box may name its corners in either order. */
+static BoxSide side_of(Builder *builder, Node *boxes, Node *batch, Node *box, int dimension) {
+    Node *one = builder_widen(LOAD(boxes, batch, box, INDEX(dimension)));
+    Node *other = builder_widen(LOAD(boxes, batch, box, INDEX(dimension + 2)));
+    return (BoxSide){LEAST(one, other), GREATEST(one, other)};
+}
+
+static Node *area_of(BoxSide height, BoxSide width) {
+    return TIMES(MINUS(height.high, height.low), MINUS(width.high, width.low));
+}
+
+static Node *overlap_of(BoxSide a, BoxSide b) {
+    return GREATEST(MINUS(LEAST(a.high, b.high), GREATEST(a.low, b.low)), 0);
+}
+
 static Node *intersection_over_union(Builder *builder, Node *boxes, Node *batch, Node *first, Node *second) {
-    Node *areas[3] = {0}; /* Of each box, and of their intersection. */
-    for (int side = 0; side < 2; side++) {
-        Node *lows[2], *highs[2];
-        for (int i = 0; i < 2; i++) {
-            Node *one = builder_widen(LOAD(boxes, batch, i ? second : first, INDEX(side)));
-            Node *other = builder_widen(LOAD(boxes, batch, i ? second : first, INDEX(side + 2)));
-            lows[i] = LEAST(one, other);
-            highs[i] = GREATEST(one, other);
-        }
-        Node *lengths[] = {MINUS(highs[0], lows[0]), MINUS(highs[1], lows[1]),
-                           GREATEST(MINUS(LEAST(highs[0], highs[1]), GREATEST(lows[0], lows[1])), 0)};
-        for (int i = 0; i < 3; i++)
-            areas[i] = side ? TIMES(areas[i], lengths[i]) : lengths[i];
-    }
-    Node *covered = MINUS(PLUS(areas[0], areas[1]), areas[2]);
-    return SELECT(GREATER(covered, 0), OVER(areas[2], covered), 0);
+    BoxSide height = side_of(builder, boxes, batch, first, 0), width = side_of(builder, boxes, batch, first, 1);
+    BoxSide other_height = side_of(builder, boxes, batch, second, 0);
+    BoxSide other_width = side_of(builder, boxes, batch, second, 1);
+    Node *shared = TIMES(overlap_of(height, other_height), overlap_of(width, other_width));
+    Node *covered = MINUS(PLUS(area_of(height, width), area_of(other_height, other_width)), shared);
+    return SELECT(GREATER(covered, 0), OVER(shared, covered), 0);
 }
 
 static Node *in_list(const Candidates *candidates, Node *buffer, Node *position) {
@@ -87,7 +96,8 @@ static void thin(Builder *builder, const Suppression *suppression, const Candida
     builder_end(builder);
 }
 
-/* Greedy: it costs the boxes kept times the boxes that score enough, and needs no sort. */
+/* Keeps the best candidate, drops those that overlap it too much, and repeats. That needs no sort, and costs the
+ * number of boxes kept times the number that score enough. */
 static void suppress(Builder *builder, Suppression *suppression) {
     Node *shape = buffer_shape(suppression->scores), *lists = items_slice(shape, 0, 2);
     DataType dtype = suppression->scores->dtype;

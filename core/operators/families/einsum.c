@@ -1,4 +1,9 @@
-/* Einstein summation. Operands are contracted in pairs from the left, so that a chain costs what its products do. */
+/* Einstein summation. Operands are contracted in pairs from the left, so that a chain costs what its products do. A
+ * pair keeps only the labels that a later operand or the result still uses:
+ *
+ *     ij,jk,kl->il   becomes   t[i, k] = sum(j: a[i, j] * b[j, k])
+ *                              y[i, l] = sum(k: t[i, k] * c[k, l])
+ */
 #include "core/operators/families.h"
 
 #include <string.h>
