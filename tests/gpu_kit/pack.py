@@ -9,6 +9,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 TESTS = ("conftest.py", "pytest.ini", "harness", "cuda", "operators", "cases/operators")
 PACKAGES = ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments")  # All are pure Python.
+MANUAL = "docs/operators.md"  # A test holds its list to the cases.
 MOST_BYTES = 56_000_000
 
 
@@ -28,6 +29,7 @@ def main(build: Path) -> None:
         copy(HERE / name, kit / target)
     for name in TESTS:
         copy(HERE.parent / name, kit / "tests" / name)
+    copy(HERE.parents[1] / MANUAL, kit / MANUAL)
     for name in PACKAGES:
         found = importlib.util.find_spec(name)
         if not found or not found.origin:

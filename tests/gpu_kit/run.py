@@ -26,10 +26,15 @@ TESTS = KIT / "tests"
 PARTS = ("tests", "models", "threads")
 MODELS = ("mlp", "mobilenetv3", "resnet18", "minilm", "distilgpt2", "smollm2")
 SANITIZED = {
-    "memcheck": "cuda/cases/stages.py",
-    "racecheck": "cuda/cases/sums.py",
-    "synccheck": "cuda/cases/threads.py",
+    "memcheck": ("cuda/cases/stages.py", "cuda/test_launches.py"),
+    "racecheck": ("cuda/cases/sums.py", "cuda/test_launches.py"),
+    "synccheck": ("cuda/cases/threads.py", "cuda/test_launches.py"),
 }
+REHEARSED = (
+    ["cuda/cases/sums.py"],
+    ["cases/operators/take_types.py"],
+    ["operators/test_tensors.py", "-k", "every_row"],
+)
 NEED_ONNX = ("test_onnx.py", "test_caches.py")
 
 # Tests, builds and PyTorch's compiler share the machine for the first part of the time. Timings then have it alone.
@@ -37,6 +42,12 @@ PREPARATION, GPU_TIMINGS = 0.6, 0.85
 
 # NVIDIA's Python packages may already have taken the name `cuda` when Python starts.
 PYTEST = "import sys, pytest; sys.modules.pop('cuda', None); sys.exit(pytest.console_main())"
+
+
+def sanitizer(tool: str) -> list[str]:
+    """It would otherwise wait only a minute for the first use of the GPU, and count a cubin that the driver refuses."""
+    words = f"compute-sanitizer --tool {tool} --target-processes all --error-exitcode 9 --launch-timeout 0"
+    return (words + (" --report-api-errors no --padding 256" if tool == "memcheck" else "")).split()
 
 
 def stop(process: subprocess.Popen[str]) -> None:
@@ -129,40 +140,31 @@ class Kit:
         self.report(f"the GPU: {last_line(text)}", is_found)
         self.command(["nvidia-smi"], 20)
 
-    def test(self, path: str, tool: str | None = None) -> None:
+    def test(self, arguments: Sequence[str], tool: str | None = None) -> None:
         options = "--target cuda" + ("" if self.options.stand_in else f" --cuda-arch {self.architecture}")
         settings = {"TENON_TEST_OPTIONS": options, "PYTHONPATH": str(KIT / "packages")}
         settings |= {} if self.options.stand_in else {"TENON_TEST_GPU": "1"}
-        sanitizer = [
-            "compute-sanitizer",
-            "--tool",
-            tool,
-            "--target-processes",
-            "all",
-            "--error-exitcode",
-            9,
-            "--report-api-errors",
-            "no",
-        ]
-        words = [*(sanitizer if tool else []), sys.executable, "-c", PYTEST, "-q", "--tb=short", "-rfEs", path]
-        is_good, text = self.command(words, self.seconds_until(PREPARATION), settings=settings)
-        self.report(f"{path}{f' under {tool}' if tool else ''}: {last_line(text)}", is_good)
+        words = [*(sanitizer(tool) if tool else []), sys.executable, "-c", PYTEST, "-q", "--tb=short", "-rfEs"]
+        is_good, text = self.command([*words, *arguments], self.seconds_until(PREPARATION), settings=settings)
+        summaries = re.findall(r"^\d+ .* in [\d.]+s", text, re.MULTILINE)[-1:] if tool else []
+        name = arguments[0] + (f" under {tool}" if tool else "")
+        self.report(f"{name}: {'; '.join([*summaries, last_line(text)])}", is_good)
 
-    def test_jobs(self) -> list[tuple[str, str | None]]:
-        if self.options.stand_in:
-            return [("cuda/cases/sums.py", None), ("cases/operators/take_types.py", None)]
-        paths = [
-            path
-            for pattern in ("cuda/cases/*.py", "cuda/test_*.py", "operators/**/test_*.py", "cases/operators/*.py")
-            for path in sorted(TESTS.glob(pattern))
-        ]
+    def test_files(self) -> list[str]:
+        patterns = ("cuda/cases/*.py", "cuda/test_*.py", "operators/**/test_*.py", "cases/operators/*.py")
+        paths = [path for pattern in patterns for path in sorted(TESTS.glob(pattern))]
         if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
             self.report(f"left out, since they need onnx and onnxruntime: {', '.join(NEED_ONNX)}")
             paths = [path for path in paths if path.name not in NEED_ONNX]
-        return [
-            *((path, tool) for tool, path in SANITIZED.items()),
-            *((str(path.relative_to(TESTS)), None) for path in paths),
-        ]
+        return [str(path.relative_to(TESTS)) for path in paths]
+
+    def test_jobs(self) -> list[tuple[Sequence[str], str | None]]:
+        """A rehearsal runs only a few tests, but loads them all."""
+        files = self.test_files()
+        if self.options.stand_in:
+            return [(arguments, None) for arguments in (["--collect-only", *files], *REHEARSED)]
+        sanitized = [([path], tool) for tool, paths in SANITIZED.items() for path in paths]
+        return [*sanitized, *(([path], None) for path in files)]
 
     def bench(self, folder: Path, library: str, share: float, settings: Mapping[str, str] = {}) -> tuple[bool, str]:
         words = [
@@ -227,14 +229,11 @@ class Trial:
             is_good, text = kit.bench(self.folder, "libgpu.so", GPU_TIMINGS)
             kit.write("profiles.txt", f"== {self.name}\n{text}\n")
             is_good &= kit.options.stand_in or " 0 from PTX" in text
-            own = (
-                f"{median_in(text)}, error {checked.read_text()}{'' if ' 0 from PTX' in text else ', not from cubins'}"
-            )
+            own = f"{median_in(text)}, {checked.read_text()}{'' if ' 0 from PTX' in text else ', not from cubins'}"
         peer = self.time_peer()
         kit.write("log.txt", f"\n== {self.name}\n{(self.folder / 'log').read_text(errors='replace')[-20_000:]}")
-        kit.report(
-            f"{self.name}: Tenon {own}; {peer or 'PyTorch failed, or was not ready in time'}", is_good and bool(peer)
-        )
+        is_good &= peer.startswith("torch.compile")
+        kit.report(f"{self.name}: Tenon {own}; {peer or 'PyTorch failed, or was not ready in time'}", is_good)
 
     def time_cpu(self) -> None:
         kit, times = self.kit, []

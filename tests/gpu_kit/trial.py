@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import time
+import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -19,6 +20,8 @@ from networks import ARCHITECTURES, Network
 
 ERRORS = {"float32": 1e-4, "bfloat16": 6e-2}  # The most, relative to the norm of the result in float32.
 SECONDS = 0.25
+
+Model = Callable[..., torch.Tensor]
 
 
 def save_weights(weights: Mapping[str, torch.Tensor]) -> None:
@@ -47,13 +50,26 @@ def check_tenon(net: Network, architecture: str, wanted: torch.Tensor) -> None:
     arguments = [f"argument{number:03}.npy" for number in range(len(net.inputs))]
     for path, tensor in zip(arguments, net.inputs.values(), strict=True):
         np.save(path, widened(tensor).numpy())
-    build = ["tenon", "build", "model.py", "--params", "model.safetensors", "--weights", "external", "-j", "4"]
+    build = [
+        "tenon",
+        "build",
+        "model.py",
+        "--params",
+        "model.safetensors",
+        "--weights",
+        "external",
+        "-j",
+        "4",
+        "--report",
+        "report.json",
+    ]
     subprocess.run([*build, "--target", "cuda", "--cuda-arch", architecture, "-o", "libgpu.so"], check=True)
     subprocess.run(["tenon", "run", "libgpu.so", *arguments, "-o", "results"], check=True)
     error = relative_error(torch.from_numpy(np.load("results/0.npy")), wanted)
     print(f"Tenon's relative error is {error:.1e}", flush=True)
     if error <= ERRORS[net.dtype]:
-        Path("checked").write_text(f"{error:.1e}")
+        launches = json.loads(Path("report.json").read_text())["launches"]
+        Path("checked").write_text(f"{launches} launches, error {error:.1e}")
 
 
 def microseconds(call: Callable[[], object], wait: Callable[[], None]) -> float:
@@ -67,12 +83,23 @@ def microseconds(call: Callable[[], object], wait: Callable[[], None]) -> float:
     return 1e6 * statistics.median(times)
 
 
-def time_peer(function: Callable[..., torch.Tensor], net: Network, on_gpu: bool, wanted: torch.Tensor) -> None:
+def compile_peer(function: Model, arguments: list[torch.Tensor]) -> tuple[str, Model]:
+    """Inductor needs a C++ compiler and Python's headers. Without them, PyTorch is timed as it is."""
+    compiled = torch.compile(function)
+    try:
+        compiled(*arguments)
+    except RuntimeError:
+        traceback.print_exc()
+        return "PyTorch, which could not compile it,", function
+    return "torch.compile", compiled
+
+
+def time_peer(function: Model, net: Network, on_gpu: bool, wanted: torch.Tensor) -> None:
     arguments = [tensor.to("cuda" if on_gpu else "cpu") for tensor in (net.inputs | net.weights).values()]
-    compiled = torch.compile(function, backend="inductor" if on_gpu else "eager")
+    label, compiled = compile_peer(function, arguments)
     for _ in range(3):
         error = relative_error(compiled(*arguments), wanted)
-    calls = {"torch.compile": lambda: compiled(*arguments)}
+    calls = {label: lambda: compiled(*arguments)}
     if on_gpu:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
