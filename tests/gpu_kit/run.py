@@ -73,6 +73,7 @@ class Kit:
             "PYTHONUNBUFFERED": "1",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
             "TORCHINDUCTOR_COMPILE_THREADS": "1",
+            "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "1" if shutil.which("openssl") else "0",  # They need it.
             "OMP_NUM_THREADS": "2",
         }
 

@@ -6,6 +6,7 @@ input, once the machine is quiet. The files `checked` and `compiled` tell how fa
 
 import importlib
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -133,3 +134,5 @@ def main(name: str, batch: str, dtype: str, architecture: str) -> None:
 
 if __name__ == "__main__":
     main(*sys.argv[1:])
+    sys.stdout.flush()
+    os._exit(0)  # PyTorch takes seconds to shut down, and the next model is waiting.
