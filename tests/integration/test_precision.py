@@ -299,6 +299,15 @@ def test_instruction(tenon: Tenon, cpu: str, precision: str, instruction: str) -
     assert instruction in assembly(tenon, script("return R.matmul(x, w)", arrays), {"w": arrays["w"]}, *options)
 
 
+def test_products_share_the_codes_of_a_reshaped_input(tenon: Tenon) -> None:
+    arrays = {"x": normal(1, 32, 256), "w": normal(256, 192), "v": normal(256, 128)}
+    body = "return R.matmul(R.reshape(x, (32, 256)), w), R.matmul(R.reshape(x, (32, 256)), v)"
+    library = tenon.build(script(body, arrays), "--precision", "int8", weights={"w": arrays["w"], "v": arrays["v"]})
+    np.save(tenon.folder / "x.npy", arrays["x"])
+    profile = tenon("bench", library, "x.npy", "--profile", "--seconds", "0.01").stdout
+    assert [line.split()[3] for line in profile.splitlines() if " quantize " in line] == ["1"]
+
+
 def test_unknown_precision(tenon: Tenon) -> None:
     text = script("return x", {"x": normal(1)})
     assert "bfloat16" in tenon("build", tenon.write(text), "--precision", "int7", "-o", "libm.so", status=2).stderr

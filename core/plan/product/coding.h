@@ -108,6 +108,9 @@ Factor without_padding(const Coding *coding, const Factor *image);
 /* The expression in terms of the weights that it is unpacked from, if there are such; and otherwise as it is. */
 Node *from_weights(const Coding *coding, const Factor *factor, Node *expression);
 
+/* A load, from the tensor that its own is a reshape or a transpose of. Products that read that then share its codes. */
+Node *before_moves(const Coding *coding, Node *load);
+
 /* Looks for codes in the stages that compute the factor. */
 void read_codes(const Coding *coding, Factor *factor);
 

@@ -58,6 +58,18 @@ Node *from_weights(const Coding *coding, const Factor *factor, Node *expression)
     return coding_is_constant(coding, factor->axes, expanded) ? expanded : expression;
 }
 
+Node *before_moves(const Coding *coding, Node *load) {
+    FactorSearch search = {coding, 0};
+    while (load->kind == NODE_LOAD && !graph_source(coding->graph, load)->accuracy.is_coarse) {
+        Node *inner = look_into(&search, load);
+        if (!node_is(inner, NODE_LOAD) || loads_in(coding->context, inner).count > 1 ||
+            count_divisions(coding->context, inner))
+            break;
+        load = inner;
+    }
+    return load;
+}
+
 /* Codes */
 
 static bool spans_byte(Bounds bounds) {

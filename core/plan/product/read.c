@@ -105,6 +105,8 @@ static bool read_factor(Coding *coding, Node *operand, Factor *factor) {
     factor->is_constant = coding_is_constant(coding, factor->axes, factor->value);
     if (factor->is_constant)
         factor->value = from_weights(coding, factor, factor->value);
+    else if (!coding->taps->count)
+        factor->value = before_moves(coding, factor->value);
     return true;
 }
 
@@ -158,8 +160,8 @@ static Node *find_padding(const Coding *coding, Node *load) {
     const Value *source = load->kind == NODE_LOAD ? graph_source(coding->graph, load) : NULL;
     if (!source || !source->stage || source->is_borrowed || source->segment != coding->value->segment)
         return NULL;
-    Node *padded = value_at(coding->context, source, load), *zero = make_integer(coding->context, padded->dtype, 0);
-    return padded->kind == NODE_IF_THEN_ELSE && padded->operands[CHOICE_ELSE] == zero ? padded : NULL;
+    Node *padded = value_at(coding->context, source, load);
+    return pads_with_zeros(padded) ? padded : NULL;
 }
 
 /* Of a low image, a good share of the rows under the windows are padding. */
