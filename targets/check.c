@@ -1,4 +1,10 @@
-/* What can be found wrong with a user's PrimFunc before it is compiled, while its locations are still known. */
+/* Finds the faults in a user's PrimFunc before it is compiled, while its locations are still known: constructs that
+ * the target cannot run, and accesses outside a buffer. An access is reported only if no condition guards it, and it
+ * is provably outside on the first or last trips of its loops:
+ *
+ *     for i in range(n):
+ *         B[i] = A[i + 1]        is an error if the shape of A is (n,)
+ */
 #include "core/ir/notation.h"
 #include "core/ir/print.h"
 #include "core/passes/passes.h"
@@ -21,7 +27,8 @@ typedef struct {
 #define CHECK_ERROR(checker, ...) \
     diagnostics_error((checker)->context->diagnostics, (checker)->context->location, __VA_ARGS__)
 
-/* The access on the trip of each loop on which `offset` is greatest, or least; NULL if that trip may not exist. */
+/* The access on the trips on which `offset` is greatest, or least, if it is then certainly outside its buffer.
+ * Otherwise, or if a loop has no trips, NULL. */
 static Node *extreme_access(const Checker *checker, Node *access, Node *offset, bool greatest) {
     Context *context = checker->context;
     Node *reached = make_bool(context, true);
@@ -111,7 +118,7 @@ static void check_call(const Checker *checker, const Node *call) {
     if (callee->kind == NODE_EXTERN && !identifier_is_valid(callee->value.text))
         CHECK_ERROR(checker, "the name of an external function must be a C identifier");
     bool has_vector = call->dtype.lanes > 1;
-    for (size_t i = 1; i < call->count; i++)
+    for (size_t i = CALL_ARGUMENTS; i < call->count; i++)
         has_vector |= call->operands[i]->kind != NODE_BUFFER && call->operands[i]->dtype.lanes > 1;
     if (has_vector && (callee->kind != NODE_EXTERN || checker->target->kind == TARGET_C))
         CHECK_ERROR(checker, "this call cannot pass or return a vector; pass the address of its lanes");

@@ -34,7 +34,8 @@ static const EmitFormat *find_format(const Command *command) {
 }
 
 static void check_target(const Command *command, const EmitFormat *format, TargetKind kind) {
-    if (format->needs != TARGET_LLVM ? kind != format->needs : kind == TARGET_C && format->kind != OUTPUT_TIR)
+    bool is_served = format->needs == TARGET_LLVM ? kind != TARGET_C : kind == format->needs;
+    if (!is_served && format->kind != OUTPUT_TIR)
         command_misused(command, "--emit %s needs --target %s", format->name, target_kind_name(format->needs));
 }
 
@@ -199,8 +200,9 @@ static Request *read_request(Command *command, const EmitFormat *format, const c
 /* A file that would not change keeps its time, so that a build around this one does not compile it again. */
 static void commit_if_changed(Output *output) {
     Hash new, old;
-    if (!(output->temporary && file_digest(output->path, &old) && file_digest(output->temporary, &new) &&
-          hash_equal(old, new)))
+    bool is_unchanged = output->temporary && file_digest(output->path, &old) && file_digest(output->temporary, &new) &&
+                        hash_equal(old, new);
+    if (!is_unchanged)
         output_commit(output);
 }
 

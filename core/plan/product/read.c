@@ -1,4 +1,9 @@
-/* Reading a product for `encode_products`: which axis of its sum counts the channels, and each factor as a tensor. */
+/* Reads a product for encode.c. One axis of its sum counts the channels, along which codes are packed, and any
+ * others are taps. Each factor becomes a tensor of its own, and the indices at which the product reads that:
+ *
+ *     sum(c, r: x[c, i + r] * w[o, c, r])   has   channel c, taps (r), left x at (c, i + r), right w at (o, c, r)
+ *
+ * The channels are the longest axis along which both factors can be read. A weight always goes to the right. */
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -110,7 +115,7 @@ static bool read_factor(Coding *coding, Node *operand, Factor *factor) {
     return true;
 }
 
-/* The channels are the longest axis of the sum along which both factors can be read. */
+/* False unless both factors can be read with that axis as their channels. */
 static bool read_along(Coding *coding, const Contraction *contraction, Node *channel) {
     Context *context = coding->context;
     NodeList taps = {0};
