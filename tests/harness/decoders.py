@@ -1,4 +1,4 @@
-"""The models of interfaces.py, as scripts and as ONNX files. Each ends in `abs`, the operator that an edit replaces."""
+"""The models of bench/interfaces.py, as scripts and as ONNX files. Each ends in `abs`, the operator that an edit replaces."""
 
 import itertools
 import json
