@@ -125,6 +125,37 @@ def test_one_query_reads_only_its_window(counter: Tenon) -> None:
     assert counts["used_bytes"] < arguments[1].nbytes / 10
 
 
+@pytest.mark.parametrize("name", ["plain", "window", "guard_for_nan"])
+def test_long_caches_are_divided(tenon: Tenon, name: str) -> None:
+    """The last case's rows see no key."""
+    outside = 'R.logical_or(j < R.const(100, "int64"), j >= R.const(900, "int64"))'
+    cases: dict[str, tuple[Any, ...]] = {
+        "plain": (PLAIN,),
+        "window": (
+            softmax_of(f"R.where({outside}, hidden, s)"),
+            lambda s, i, j: np.where((j < 100) | (j >= 900), -INF, s),
+        ),
+        "guard_for_nan": MASKS["guard_for_nan"],
+    }
+    result, *reference = cases[name]
+    library = build(tenon, script(result))
+    for keys in 520, 1301:
+        for arguments in spoiled(2, keys):
+            if name != "plain" and not all(np.isfinite(operand).all() for operand in arguments[1:]):
+                continue  # A few queries take their hidden keys and values to be ordinary numbers.
+            assert_close(tenon.run(library, *arguments)[0], attend(*arguments, *reference), atol=1e-4)
+
+
+def test_parts_that_see_only_minus_infinity_take_the_hidden_keys(tenon: Tenon) -> None:
+    """All that the row sees is lower than what the mask leaves of the rest."""
+    outside = 'R.logical_or(j < R.const(100, "int64"), j >= R.const(900, "int64"))'
+    library = build(tenon, script(softmax_of(f"s + R.where({outside}, R.const({LOWEST}), zero)")))
+    q, k, v = operands(1, 1100)
+    q[..., 0], k[:, :, 100:900, 0] = 1e30, -1e30
+    wanted = attend(q, k, v, lambda s, i, j: s + np.where((j < 100) | (j >= 900), LOWEST, 0).astype("float32"))
+    assert_close(tenon.run(library, q, k, v)[0], wanted, atol=1e-4)
+
+
 def test_workspace_is_linear(tenon: Tenon) -> None:
     header = tenon.build(script(MASKS["added_lowest"][0], 4096, 4096), name="liblong.a").with_name("long.h").read_text()
     assert int(re.findall(r"WORKSPACE_BYTES\D*(\d+)", header)[0]) < 1 << 20
@@ -142,5 +173,5 @@ def test_trips_do_not_divide(counter: Tenon, queries: int) -> None:
             s = R.matmul(R.reshape(q, (b * 2, n, 16)), R.permute_dims(R.reshape(v, (b * 2, m, 16)), [0, 2, 1]))
             return R.matmul(R.nn.softmax(s), R.reshape(v, (b * 2, m, 16)))
     """)
-    (short,), (long,) = (run_counted(counter, library, normal(2, queries, 32), normal(2, m, 32))[1] for m in (2, 600))
+    (short,), (long,) = (run_counted(counter, library, normal(2, queries, 32), normal(2, m, 32))[1] for m in (2, 500))
     assert short["divisions"] == long["divisions"]

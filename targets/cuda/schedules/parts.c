@@ -19,7 +19,7 @@ Node *by_last_block(Context *context, Meeting meeting, Node *body) {
     Node *counters = code_buffer(&code, "counters", word, meeting.groups, SCOPE_COUNTERS);
     Node *earlier =
         element_at(code_buffer(&code, "earlier", word, make_index(context, 1), "shared"), make_index(context, 0));
-    Node *others = make_integer(context, word, meeting.blocks - 1);
+    Node *others = CAST(word, MINUS(meeting.blocks, 1));
     Node *counter = MATH(ADDRESS_OF, element_at(counters, meeting.group));
     Node *arrival =
         make_assignment(context, earlier, make_opaque(context, DEVICE_ARRIVE, word, NODES(counter, others)));

@@ -253,7 +253,7 @@ static Node *launch_product(Matrices *matrices, Node *stage, Node *total, Node *
     code_add(&code, tile_store(tiling, stage, sum, spilled));
     if (total) {
         Meeting meeting = {tiling->thread, QUOTIENT(block, matrices->parts), count_points(context, grid),
-                           matrices->parts};
+                           axis_extent(matrices->part)};
         code_add(&code, by_last_block(context, meeting, tile_store(tiling, total, sum, spilled)));
     }
     return make_launch(context, block, tiling->thread, code_sequence(&code));

@@ -105,7 +105,7 @@ static Node *schedule_in_parts(Context *context, Node *stage, Teams teams, int64
     Node *groups = count_team_blocks(context, stage, teams);
     Node *block = make_axis(context, "block", simplify(context, TIMES(groups, cut.count)));
     Node *thread = make_axis(context, "thread", make_index(context, teams.threads));
-    Meeting meeting = {thread, QUOTIENT(block, cut.count), groups, cut.count->value.integer};
+    Meeting meeting = {thread, QUOTIENT(block, cut.count), groups, cut.count};
     Node *partial = node_with(context, parts.partial, STAGE_AXES, stage_axes(stage));
     partial = at_number(context, partial, MAKE(context, NODE_LIST, parts.part), MODULO(block, cut.count));
     Code code = {.context = context};

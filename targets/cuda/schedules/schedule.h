@@ -17,12 +17,11 @@ Node *schedule_jointly(Context *context, Node *body, size_t prologue_length);
 
 /* A launch's blocks fall into groups of so many blocks each. `group` is that of the block in hand. */
 typedef struct {
-    Node *thread, *group, *groups;
-    int64_t blocks;
+    Node *thread, *group, *groups, *blocks;
 } Meeting;
 
 /* Runs the body in only the last block of each group to get here, which sees all that the others have stored. Every
- * thread of every block must get here, once. */
+ * thread of each of those blocks must get here, once. */
 Node *by_last_block(Context *context, Meeting meeting, Node *body);
 
 /* Whether the total has other reductions, and so is too much for the last block. */

@@ -1,12 +1,11 @@
-/* Attention for a few rows, which is bound by memory. A block takes one row. Its threads form teams, which take turns
- * at the keys: a team's members read a key's features side by side, and each has the sums of some columns. Every team
- * has a softmax of its own, and those are merged at the end. */
+/* Attention for a few rows, which is bound by memory. A block takes one row, or a part of its keys. Its threads form
+ * teams, which take turns at the keys: a team's members read a key's features side by side, and each has the sums of
+ * some columns. Every team has a softmax of its own, and those are merged at the end. */
+#include "targets/cuda/schedules/attention/stream.h"
+
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/support/integer.h"
-#include "targets/cuda/schedules/attention/attention.h"
-
-#include <math.h>
 
 enum {
     KEYS_AT_ONCE = 4, /* For a team. Their loads are in flight together. */
@@ -14,25 +13,6 @@ enum {
     MOST_STREAM_THREADS = 512,
     MOST_STREAM_SUMS = 8, /* For a thread. Further columns go to other blocks. */
 };
-
-/* The features of a key, or the columns of a value, as a team shares them out. */
-typedef struct {
-    Node *axis;
-    int lanes;
-} StreamedAxis;
-
-typedef struct {
-    Context *context;
-    const Attention *attention;
-    Team team, teams; /* The second has the threads of one rank in all teams. */
-    StreamedAxis features, columns;
-    Node *turn, *key; /* The axis that counts a team's keys in a trip, and the number of that key. */
-    Node *end;        /* Of the keys that are taken. */
-    Node *run, *lane; /* The axes that count a thread's columns. */
-    Node *column;     /* The number of that column. */
-    Node *sum;        /* Its LOAD. */
-    RunningSoftmax softmax;
-} KeyStream;
 
 static StreamedAxis share_axis(Context *context, Node *operand, Node *axis) {
     return (StreamedAxis){axis, longest_run(context, operand, MAKE(context, NODE_LIST, axis), MOST_STREAM_SUMS)};
@@ -120,10 +100,11 @@ static Node *fetch_values(Code *code, const KeyStream *stream, Node *weight) {
     return make_loop(context, LOOP_UNROLLED, stream->turn, code_sequence(&adding));
 }
 
-static void code_trips(Code *code, KeyStream *stream, Node *first) {
+void code_trips(Code *code, KeyStream *stream, Node *first, Node *end) {
     Context *context = stream->context;
     const Attention *attention = stream->attention;
-    Node *trips = count_pieces(context, GREATEST(MINUS(stream->end, first), 0), stream->teams.extent * KEYS_AT_ONCE);
+    stream->end = end;
+    Node *trips = count_pieces(context, GREATEST(MINUS(end, first), 0), stream->teams.extent * KEYS_AT_ONCE);
     Node *trip = make_axis(context, "trip", trips);
     Node *turn = stream->turn = make_axis(context, "turn", make_index(context, KEYS_AT_ONCE));
     stream->key = PLUS(TIMES(PLUS(TIMES(trip, KEYS_AT_ONCE), turn), stream->teams.extent),
@@ -143,45 +124,11 @@ static void code_trips(Code *code, KeyStream *stream, Node *first) {
     code_add(code, make_loop(context, LOOP_SERIAL, trip, code_sequence(&body)));
 }
 
-/* Starts afresh, takes the keys from `first` to `end`, and leaves all teams with the same maximum. */
-static void code_keys(Code *code, KeyStream *stream, Node *first, Node *end) {
-    Context *context = stream->context;
-    Node *zero = make_integer(context, stream->sum->dtype, 0),
-         *floor = stream->attention->maximum->operands[REDUCE_INITIAL];
-    code_add(code, make_assignment(context, stream->softmax.maximum, floor));
-    code_add(code, make_assignment(context, stream->softmax.total, zero));
-    code_add(code, for_columns(stream, make_assignment(context, stream->sum, zero)));
-    stream->end = end;
-    code_trips(code, stream, first);
+void code_share_maximum(Code *code, const KeyStream *stream) {
     code_add(code, scale_sums(stream, code_raise_maximum(code, &stream->softmax, stream->teams, NULL, NULL)));
 }
 
-/* The first attempt takes the keys that the row sees, and a second takes all if it must. Nothing bounds the operands
- * here. */
-static Node *take_visible_keys(KeyStream *stream) {
-    Context *context = stream->context;
-    const Attention *attention = stream->attention;
-    Node *keys = axis_extent(attention->key_axis), *unknown = make_float(context, stream->sum->dtype, NAN);
-    Code code = {.context = context};
-    if (!attention->needs_all) {
-        code_keys(&code, stream, make_index(context, 0), keys);
-        return code_sequence(&code);
-    }
-    Node *attempt = make_axis(context, "attempt", make_index(context, 2)), *is_first = EQUAL(attempt, 0);
-    Node *first = SELECT(is_first, LEAST(GREATEST(attention->first_key, 0), keys), 0);
-    Node *end = SELECT(is_first, LEAST(GREATEST(attention->end_key, 0), keys), keys);
-    first = code_bind(&code, "first", first, PLUS(keys, 1));
-    end = code_bind(&code, "end", end, PLUS(keys, 1));
-    code_keys(&code, stream, first, end);
-    Node *needs_all = skip_test_given(attention, stream->softmax.maximum, unknown, unknown).needs_all;
-    code_add(&code, make_if(context, OR(EQUAL(MINUS(end, first), keys), NOT(needs_all)),
-                            make_node(context, NODE_BREAK, NULL, 0), NULL));
-    code_add(&code, make_barrier(context));
-    return make_loop(context, LOOP_SERIAL, attempt, code_sequence(&code));
-}
-
-/* The sums of all teams are exchanged at once, with the total. */
-static void code_merge(Code *code, const KeyStream *stream) {
+void code_share_sums(Code *code, const KeyStream *stream) {
     Context *context = stream->context;
     Node *sums = cells_of(context, stream->sum->operands[LOAD_BUFFER]);
     code_combine(code, stream->teams, NODE_ADD, items_join(sums, MAKE(context, NODE_LIST, stream->softmax.total)));
@@ -220,14 +167,16 @@ Node *stream_attention(Context *context, Node *stage, const Attention *attention
     Node *axes = items_join(items_join(attention->batch_axes, attention->row_axes),
                             MAKE(context, NODE_LIST, share_columns(&stream)));
     Code code = {.context = context};
-    Node *block = code_number_blocks(&code, axes), *zero = make_integer(context, attention->sum->dtype, 0);
+    Code host = code;
+    Node *part = choose_key_parts(&stream, axes), *zero = make_integer(context, attention->sum->dtype, 0);
+    Node *block = code_number_blocks(&code, items_join(axes, MAKE(context, NODE_LIST, part)));
     Node *each = make_axis(context, "each", TIMES(axis_extent(stream.run), stream.columns.lanes));
     Node *sums = code_cells(&code, "sums", each, zero)->operands[LOAD_BUFFER];
     stream.sum = element_at(sums, PLUS(TIMES(stream.run, stream.columns.lanes), stream.lane));
-    stream.softmax = (RunningSoftmax){attention, code_cell(&code, "maximum", zero), NULL};
+    Node *floor = attention->maximum->operands[REDUCE_INITIAL];
+    stream.softmax = (RunningSoftmax){attention, code_cell(&code, "maximum", floor), NULL};
     stream.softmax.total = code_cell(&code, "total", zero);
-    code_add(&code, take_visible_keys(&stream));
-    code_merge(&code, &stream);
-    code_add(&code, store_columns(&stream, stage));
-    return make_launch(context, block, stream.team.thread, code_sequence(&code));
+    code_add(&code, take_keys(&host, &stream, axes, part, store_columns(&stream, stage)));
+    code_add(&host, make_launch(context, block, stream.team.thread, code_sequence(&code)));
+    return code_sequence(&host);
 }

@@ -127,7 +127,7 @@ static Node *weigh_dots(const AttentionBlock *block, Node *dots, Node *sums) {
     return make_loop(context, LOOP_UNROLLED, block->row, code_sequence(&code));
 }
 
-static void code_trips(Code *code, AttentionBlock *block, Node *sums) {
+static void code_key_tiles(Code *code, AttentionBlock *block, Node *sums) {
     Context *context = block->context;
     const TileFactor *weights = &block->tilings[SUMS].factors[ROWS];
     VisibleTiles visible = code_visible_tiles(code, block);
@@ -180,7 +180,7 @@ Node *tile_attention(Context *context, Node *stage, const Attention *attention) 
     Node *floor = tile_at_place(tiling, ROWS, attention->maximum->operands[REDUCE_INITIAL], block.row);
     block.softmax = (RunningSoftmax){attention, code_cells(&code, "maxima", block.row, floor), NULL};
     block.softmax.total = code_cells(&code, "totals", block.row, make_integer(context, tiling->dtype, 0));
-    code_trips(&code, &block, sums);
+    code_key_tiles(&code, &block, sums);
     code_results(&code, &block, stage, sums, spilled);
     return make_launch(context, number, tiling->thread, code_sequence(&code));
 }
