@@ -15,7 +15,7 @@
 enum {
     MOST_UNEQUAL_THREADS =
         512, /* A larger block would leave too few registers to a schedule that was made for a smaller. */
-    MOST_JOINT_BYTES = 80 << 10, /* With a prologue's, that fits every GPU's shared memory. */
+    MOST_JOINT_BYTES = 64 << 10, /* With a prologue's, that fits every GPU's shared memory. */
 };
 
 typedef struct {
