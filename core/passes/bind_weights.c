@@ -57,7 +57,7 @@ static WeightNames *group_of(Binder *binder, const char *entry) {
 }
 
 static void index_weights(Binder *binder) {
-    for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++) {
+    for (const Weight *weight = binder->weights; weight && weight < binder->weights + binder->count; weight++) {
         WeightNames *group = group_of(binder, weight->entry);
         const char *name = identifier_for_python(binder->context->arena, weight->name);
         map_put_string(&group->exact, weight->name, (void *)weight);
@@ -238,7 +238,7 @@ static Node *bind_definition(void *state, Node *global, Node *function) {
 static void note_near_miss(const Binder *binder, Node *parameter) {
     Context *context = binder->context;
     Suggestion suggestion = {.wanted = parameter->name ? parameter->name : ""};
-    for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++)
+    for (const Weight *weight = binder->weights; weight && weight < binder->weights + binder->count; weight++)
         if (!map_get(&binder->used, weight) && type_of(context, weight->constant) == type_of(context, parameter))
             suggestion_consider(&suggestion, weight->name);
     if (suggestion.best)
@@ -249,7 +249,7 @@ static void note_near_miss(const Binder *binder, Node *parameter) {
 
 static void require_entries(const Binder *binder, const Strings *entries) {
     Context *context = binder->context;
-    for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++)
+    for (const Weight *weight = binder->weights; weight && weight < binder->weights + binder->count; weight++)
         if (weight->entry && !text_is_among(weight->entry, LIST_ITEMS(entries)))
             diagnostics_fail(context->diagnostics, NO_LOCATION,
                              "--params %s=FILE: no script has a public Relax function of that name%s", weight->entry,
@@ -257,7 +257,7 @@ static void require_entries(const Binder *binder, const Strings *entries) {
 }
 
 static void require_groups_used(Binder *binder) {
-    for (const Weight *weight = binder->weights; weight < binder->weights + binder->count; weight++)
+    for (const Weight *weight = binder->weights; weight && weight < binder->weights + binder->count; weight++)
         if (!group_of(binder, weight->entry)->is_used)
             diagnostics_fail(
                 binder->context->diagnostics, NO_LOCATION,
