@@ -254,22 +254,49 @@ static void emit_transfer(const Accumulation *sum, Node *to, Node *from, bool ad
     }
 }
 
+/* The same for all cells of buffers that are to lie in memory, which indexing them by a variable sees to. */
+static Node *transfer_in_memory(Context *context, Node *to, Node *from, bool adds, int lanes) {
+    Node *vector = make_axis(context, "vector", QUOTIENT(item_of(buffer_shape(to), 0), lanes));
+    Node *cell = make_consecutive(context, TIMES(vector, lanes), lanes), *old = LOAD(to, cell);
+    Node *value = from ? CAST(to->dtype, LOAD(from, cell)) : make_integer(context, old->dtype, 0);
+    return make_loop(context, LOOP_SERIAL, vector, make_store(context, to, adds ? PLUS(old, value) : value, &cell, 1));
+}
+
+/* The condition under which the blocks' sums must be added up. A symbolic length may turn out to be one block. */
+static Node *when_totalled(Context *context, Node *outer) {
+    Node *count = count_points(context, outer);
+    bool is_known_ahead = !count->summary && at_first_point(context, count, outer) == count;
+    NODE_FOR_EACH (axis, outer)
+        is_known_ahead &= outer->count == 1 || bounds_of(context, axis_extent(*axis)).low >= 0;
+    return is_known_ahead ? simplify(context, NOT_EQUAL(count, 1)) : make_bool(context, true);
+}
+
+/* Each block's sums go to memory, so that the totals take no registers from its loop. */
 static void emit_blocks(Accumulation *sum, int64_t terms, NodeList *statements) {
     Context *context = sum->schedule->context;
+    int lanes = sum->schedule->lanes;
     SumBlocks blocks = choose_sum_blocks(context, sum->schedule->reduce, terms);
     sum->source = node_replace(context, sum->source, blocks.axis, blocks.position);
     sum->prefetch = node_replace(context, sum->prefetch, blocks.axis, blocks.position);
-    Node *totals = make_registers(context, blocks.dtype, (int64_t)sum->points->count * sum->schedule->lanes);
+    Node *totals = make_registers(context, blocks.dtype, (int64_t)sum->points->count * lanes);
+    Node *sums = make_registers(context, sum->registers->dtype, (int64_t)sum->points->count * lanes);
+    Node *is_totalled = when_totalled(context, blocks.outer);
     NodeList block = {0};
     emit_accumulation(sum, blocks.inner, &block);
-    emit_transfer(sum, totals, sum->registers, true, &block);
+    emit_transfer(sum, sums, sum->registers, false, &block);
+    LIST_PUSH(context->arena, &block,
+              make_if(context, is_totalled, transfer_in_memory(context, totals, sums, true, lanes), NULL));
 
-    LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, totals));
-    emit_transfer(sum, totals, NULL, false, statements);
+    Node *zeros = make_sequence(context, NODES(transfer_in_memory(context, totals, NULL, false, lanes),
+                                               transfer_in_memory(context, sums, NULL, false, lanes)));
     Node *body = make_sequence(context, LIST_ITEMS(&block));
-    LIST_PUSH(context->arena, statements,
-              emit_serial_loops(context, blocks.outer->operands, blocks.outer->count, body));
-    emit_transfer(sum, sum->registers, totals, false, statements);
+    Node *rounding = transfer_in_memory(context, sums, totals, false, lanes);
+    node_list_append(context, statements,
+                     MAKE(context, NODE_LIST, MAKE(context, NODE_ALLOCATE, totals), MAKE(context, NODE_ALLOCATE, sums),
+                          make_if(context, is_totalled, zeros, NULL),
+                          emit_serial_loops(context, blocks.outer->operands, blocks.outer->count, body),
+                          make_if(context, is_totalled, rounding, NULL)));
+    emit_transfer(sum, sum->registers, sums, false, statements);
 }
 
 /* Adds each point's sum of one block, times the block's scale, to its total. */

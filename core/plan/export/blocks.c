@@ -82,13 +82,14 @@ static int64_t largest_block(Context *context, const Group *group) {
     return integer_maximum(most, SMALLEST_BLOCK);
 }
 
-/* Blocks shrink if the call finds too few rows to make ample tasks. */
+/* Blocks shrink if the call finds too few rows to make ample tasks. They are then nearly equal, and whole tiles. */
 static void choose_symbolic_block(Context *context, Group *group, int64_t tile) {
     /* Every tile for symbolic rows divides it. */
     group->block = largest_block(context, group) >= 2 * SYMBOLIC_BLOCK ? 2 * SYMBOLIC_BLOCK : SYMBOLIC_BLOCK;
-    int64_t least = SMALLEST_BLOCK % tile ? 2 * tile : SMALLEST_BLOCK;
-    Node *multiple = LEAST(QUOTIENT(group->rows, least * AMPLE_GROUP_TASKS), group->block / least);
-    group->block_rows = simplify(context, TIMES(GREATEST(multiple, 1), least));
+    Node *wanted = GREATEST(QUOTIENT(group->rows, AMPLE_GROUP_TASKS), SMALLEST_BLOCK);
+    Node *blocks = GREATEST(QUOTIENT(group->blocked, wanted), 1);
+    Node *tiles = GREATEST(CEILING_QUOTIENT(group->blocked, TIMES(blocks, tile)), 1);
+    group->block_rows = simplify(context, LEAST(TIMES(tiles, tile), group->block));
 }
 
 /* The condition under which the rows are many and short. */

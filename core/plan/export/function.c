@@ -18,6 +18,7 @@ typedef struct {
     Graph *graph;
     const Group *group;
     GroupOperands *operands;
+    Node *block;                   /* The rows of a whole block. */
     Node *task;                    /* The loop's variable, or 0. */
     Node *run, *start, *row_count; /* The task's block: which run, where in it, and how long. */
     Node *first_row;               /* The task's, as the member in hand counts. */
@@ -31,14 +32,27 @@ static Node *count_runs(Context *context, const Group *group) {
     return size_quotient(context, group->rows, group->blocked);
 }
 
-static Node *count_blocks_in_run(Context *context, const Group *group) {
-    return simplify(context, CEILING_QUOTIENT(group->blocked, group->block_rows));
+/* Sets `block`. Returns the statement that names it, if the call works it out. */
+static Node *name_block(KernelBuilder *kernel) {
+    Context *context = kernel->graph->context;
+    const Group *group = kernel->group;
+    kernel->block = make_index(context, group->block);
+    if (group->block == 1 || !group->block_rows->variables)
+        return NULL;
+    kernel->block = make_bounded(context, "block", DTYPE_INDEX, make_index(context, 1), PLUS(kernel->block, 1));
+    return MAKE(context, NODE_BIND, kernel->block, group->block_rows);
 }
 
-static Node *count_tasks(Context *context, const Group *group) {
+static Node *count_blocks_in_run(const KernelBuilder *kernel) {
+    return simplify(kernel->graph->context, CEILING_QUOTIENT(kernel->group->blocked, kernel->block));
+}
+
+static Node *count_tasks(const KernelBuilder *kernel) {
+    Context *context = kernel->graph->context;
+    const Group *group = kernel->group;
     if (group->block == 1)
         return group->rows;
-    return simplify(context, TIMES(count_runs(context, group), count_blocks_in_run(context, group)));
+    return simplify(context, TIMES(count_runs(context, group), count_blocks_in_run(kernel)));
 }
 
 /* The task's position among extents, from its number there. A digit that takes a division by a symbolic size gets a
@@ -65,8 +79,8 @@ static void place_task(KernelBuilder *kernel) {
     const Group *group = kernel->group;
     if (group->block == 1)
         return;
-    Node *block = kernel->row_count = group->block_rows;
-    Node *counts = MAKE(context, NODE_LIST, count_runs(context, group), count_blocks_in_run(context, group));
+    Node *block = kernel->row_count = kernel->block;
+    Node *counts = MAKE(context, NODE_LIST, count_runs(context, group), count_blocks_in_run(kernel));
     Node *digits = task_digits(kernel, counts, kernel->task);
     Node *start = TIMES(item_of(digits, 1), block);
     if (group->blocked->kind == NODE_INTEGER && block->kind == NODE_INTEGER) {
@@ -194,8 +208,7 @@ static Node *declare_rows(const KernelBuilder *kernel, GroupOperand *operand) {
     operand->buffer = operand->scratch;
     if (!operand->parameter)
         return allocation;
-    Node *size =
-        kernel->group->block == 1 ? operand->row_length : TIMES(operand->row_length, kernel->group->block_rows);
+    Node *size = TIMES(operand->row_length, kernel->block);
     Node *pointer = make_variable(context, "rows", DTYPE_HANDLE);
     Node *binding = MAKE(context, NODE_BIND, pointer, choose_rows(kernel, operand, size));
     Node *rows = make_buffer(context, NULL, operand->scratch->dtype, make_shape(context, &size, 1));
@@ -220,7 +233,8 @@ static Node *export_body(KernelBuilder *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
     bool has_rows = group->rows && !node_is_integer(group->rows, 1);
-    kernel->task = has_rows ? make_axis(context, "task", count_tasks(context, group)) : make_index(context, 0);
+    Node *naming = name_block(kernel);
+    kernel->task = has_rows ? make_axis(context, "task", count_tasks(kernel)) : make_index(context, 0);
     place_task(kernel);
     LIST_FOR_EACH (operand, &kernel->operands->list)
         if (operand->scratch && group_has(group, operand->value))
@@ -228,7 +242,7 @@ static Node *export_body(KernelBuilder *kernel) {
     LIST_FOR_EACH (member, &group->members)
         LIST_PUSH(context->arena, &kernel->statements, export_stage(kernel, *member));
     Node *body = make_sequence(context, LIST_ITEMS(&kernel->statements));
-    return has_rows ? loop_over_tasks(kernel, body) : body;
+    return has_rows ? make_sequence(context, NODES(naming, loop_over_tasks(kernel, body))) : body;
 }
 
 static KernelBuilder start_group(Graph *graph, const Group *group, GroupOperands *operands) {

@@ -150,6 +150,15 @@ static bool hides_tasks(Context *context, const Group *group) {
     return false;
 }
 
+/* Whether a product goes through an image of symbolic width row by row. Such a row is long only in a large image,
+ * which has many. */
+static bool has_image_rows(Context *context, const Group *group) {
+    LIST_FOR_EACH (member, &group->members)
+        if (stage_dot((*member)->stage) && group_row_length(context, group, *member)->variables)
+            return group->block == 1 && group->blocked->variables;
+    return false;
+}
+
 /* `group` has the newcomer last, and the rows to try. */
 static bool fits_rows(Graph *graph, Group *group) {
     Context *context = graph->context;
@@ -167,6 +176,8 @@ static bool fits_rows(Graph *graph, Group *group) {
         return false;
     int64_t extent = least_size(context, group->blocked);
     int64_t tasks = least_size(context, group->rows) / extent * integer_ceiling_divide(extent, group->block);
+    if (has_image_rows(context, group))
+        tasks = integer_maximum(tasks, estimate_size(context, group->blocked));
     /* Symbolic rows are seldom as few as they might be. */
     double light_cycles = LIGHT_TASK_CYCLES * (group->rows->variables && group->block == 1 ? 4 : 1);
     return tasks >= FEWEST_TASKS || row_cycles * (double)group->block <= light_cycles;

@@ -25,6 +25,9 @@ bool count_loop(const Node *loop, const Map *places, CountedLoop *counted);
 /* A node of the loop's body with its scalars in terms of `trip`. */
 Node *in_trip(const CountedLoop *counted, Node *node);
 
+/* collect.c: a trip's statements without the copies that can be saved. A trip fills each of the temporary buffers. */
+Node *collect_in_place(Context *context, Node *trip, const Map *temporaries);
+
 /* trips.c: an INVOKE that makes all trips, and defines the loop's tensors as they are after them. NULL if none can. */
 Node *invoke_trips(const CountedLoop *counted);
 

@@ -35,6 +35,7 @@ typedef struct {
     Map places;       /* By tensor. */
     Map sources;      /* Each tensor that a trip makes: the one that it updates, or else itself. */
     Map updated;      /* The tensors that some kernel updates. */
+    Map temporaries;  /* The buffers that each trip fills for itself. */
     Map inner;        /* The variables that the loop defines. */
     Location failure; /* The line of what can fail, if anything can. */
     bool can_fail;
@@ -289,8 +290,12 @@ static bool inline_call(TripKernel *kernel, const Node *invoke) {
             return false;
     if (!outputs->count || !pass_arguments(kernel, &call, invoke))
         return false;
-    NODE_FOR_EACH (output, outputs)
-        ((TensorPlace *)map_get(&kernel->places, *output))->varies = call.varies;
+    NODE_FOR_EACH (output, outputs) {
+        TensorPlace *place = map_get(&kernel->places, *output);
+        if (call.varies && !place->varies)
+            map_put(&kernel->temporaries, place->buffer, place);
+        place->varies = call.varies;
+    }
     Node *body = function->operands[FUNCTION_BODY];
     body = node_rewrite(context, body, &(Rewriter){keep_parameter, redirect, NULL, &call});
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
@@ -361,6 +366,7 @@ static Node *kernel_body(TripKernel *kernel) {
     Context *context = kernel->context;
     Node *trip = kernel->counted->trip, *parity = MAKE(context, NODE_BIND, kernel->parity, MODULO(trip, 2));
     Node *each = make_sequence(context, NODES(parity, make_sequence(context, LIST_ITEMS(&kernel->trip))));
+    each = collect_in_place(context, each, &kernel->temporaries);
     return make_sequence(context, NODES(make_sequence(context, LIST_ITEMS(&kernel->before)),
                                         make_loop(context, LOOP_SERIAL, trip, each),
                                         make_sequence(context, LIST_ITEMS(&kernel->after))));
@@ -370,7 +376,8 @@ Node *invoke_trips(const CountedLoop *counted) {
     Context *context = counted->context;
     Map empty = {.arena = context->arena};
     Node *parity = make_axis(context, "parity", make_index(context, 2));
-    TripKernel kernel = {context, counted, parity, .places = empty, .sources = empty, .updated = empty, .inner = empty};
+    TripKernel kernel = {context,          counted,          parity,         .places = empty,
+                         .sources = empty, .updated = empty, .inner = empty, .temporaries = empty};
     if (!fill_kernel(&kernel))
         return NULL;
     Node *body = kernel_body(&kernel);
