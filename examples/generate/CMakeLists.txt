@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.21)
 project(Generate LANGUAGES C)
 
 set(MODEL ${PROJECT_SOURCE_DIR}/model CACHE PATH "A folder that ONNX Runtime GenAI's builder wrote")
+set(PRECISION float32 CACHE STRING "To which a model of floats is rounded: float32, bfloat16, int8 or int4")
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${MODEL}/genai_config.json)
 file(READ ${MODEL}/genai_config.json config)
 
@@ -23,7 +24,7 @@ list(JOIN EACH_CACHE ", " EACH_CACHE)
 configure_file(config.h.in config.h)
 
 find_package(Tenon REQUIRED)
-add_tensor_module(model SHARED SOURCES ${MODEL}/${file} DIMS batch_size=1)
+add_tensor_module(model SHARED SOURCES ${MODEL}/${file} DIMS batch_size=1 PRECISION ${PRECISION})
 
 add_executable(generate generate.c)
 target_include_directories(generate PRIVATE ${PROJECT_BINARY_DIR})

@@ -49,6 +49,26 @@ def test_profile_counts_tasks(tenon):
     assert header.split()[5] == "tasks" and row.split()[6] == "37"
 
 
+def test_a_prompt_offers_tasks_to_every_thread(tenon):
+    """One batch has few heads of keys, and its positions could share a kernel with the rotation."""
+    script = """
+        @R.function
+        def main(q: R.Tensor(("b", "n", 6, 64), "float32"), k: R.Tensor(("b", "n", 2, 64), "float32"),
+                 table: R.Tensor((512, 32), "float32"), starts: R.Tensor(("b", 1), "int64")):
+            n = T.int64()
+            positions = starts + R.arange(n, dtype="int64")
+            rotated = R.nn.rotary_embedding(q, table, table, positions)
+            keys = R.nn.rotary_embedding(k, table, table, positions)
+            return R.nn.attention(rotated, keys, k, causal_mask="TopLeft")
+    """
+    for name, shape in {"q": (1, 96, 6, 64), "k": (1, 96, 2, 64), "table": (512, 32)}.items():
+        np.save(tenon.folder / f"{name}.npy", np.ones(shape, "float32"))
+    np.save(tenon.folder / "starts.npy", np.array([[3]]))
+    rows = bench(tenon, tenon.write(script), "q.npy", "k.npy", "table.npy", "starts.npy", "--profile").splitlines()[2:]
+    tasks = [int(row.split()[6]) for row in rows if row.split()[8] in ("attention", "nn.rotary_embedding")]
+    assert len(tasks) == 3 and min(tasks) >= 16, rows
+
+
 def operations(tenon, script, *arguments):
     """The least and the most that the kernels' times and rates, which are rounded, can stand for."""
     for index, argument in enumerate(arguments):

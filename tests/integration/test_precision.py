@@ -264,6 +264,26 @@ def test_huge_channel_does_not_drown_a_wide_product(tenon: Tenon) -> None:
     assert relative_error(y - 300, x @ w - 300) < 0.03
 
 
+def test_four_bits_keep_the_channels_that_have_small_weights(tenon: Tenon) -> None:
+    """A weight that is not finite spoils no other column."""
+    sizes = 2 ** normal(384).clip(-3, 3)
+    x, w = normal(4, 384) / sizes, normal(384, 512) * sizes[:, None]
+    text = script("return R.matmul(x, w)", {"x": x, "w": w})
+    (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", "int4")
+    assert relative_error(y, x @ w) < BOUNDS["int4"]
+    w[5, 0] = np.inf
+    (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", "int4")
+    assert not np.isfinite(y[:, 0]).any() and relative_error(y[:, 1:], x @ w[:, 1:]) < 2 * BOUNDS["int4"]
+
+
+@pytest.mark.parametrize("cpus", ["native", "x86-64-v3,sapphirerapids"] if IS_X86 else ["native"])
+def test_small_weights_keep_16_bits(tenon: Tenon, cpus: str) -> None:
+    x, w = normal(50, 32), normal(32, 120)
+    text = script("return R.matmul(x, w)", {"x": x, "w": w})
+    (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", "int8", "--cpu", cpus)
+    assert relative_error(y, x @ w) < BOUNDS["bfloat16" if IS_X86 else "int8"]
+
+
 def test_winograd_in_16_bits(tenon: Tenon) -> None:
     x, w = normal(1, 128, 28, 28), normal(128, 128, 3, 3)
     text = script("return R.nn.conv2d(x, w, padding=1)", {"x": x, "w": w})
