@@ -2,6 +2,7 @@
  * folder. Each sign below is in the files of every released version. */
 #include "driver/claim.h"
 
+#include "core/support/archive.h"
 #include "core/support/file.h"
 #include "graphgen/recipe.h"
 #include "targets/runtime/manifest.h"
@@ -71,15 +72,26 @@ static bool is_precisions(Bytes file) {
     return holds(file, PRECISIONS_TITLE);
 }
 
-static bool is_archive(Bytes file) {
-    return starts_with(file, "!<arch>\n");
+/* Most members are named by their keys. */
+static bool is_own_member(const char *name) {
+    static const char *const others[] = {"manifest.o", "entries.o", "runtime.o",   "cuda.o",
+                                         "weights.o",  "weights",   "recipe.json", "header.h"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (!strcmp(name, others[i]))
+            return true;
+    return hash_parse(name, &(Hash){0});
+}
+
+/* An archive to which a user has added an object is theirs. */
+static bool is_own_archive(Bytes file) {
+    return archive_holds_only(file, is_own_member);
 }
 
 /* An archive lists the runtime's symbol, and a shared library in ELF exports the manifest. In the other formats no
  * symbol is sure to be kept, but the name of the runtime's setting is. */
 static bool is_library(Bytes file) {
     if (is_archive(file))
-        return holds(file, "tenon_runtime_");
+        return holds(file, "tenon_runtime_") && is_own_archive(file);
     if (starts_with(file, "\177ELF"))
         return holds(file, TENON_MANIFEST_SYMBOL);
     bool is_wasm = file.size > strlen("asm") && !memcmp(file.data, "\0asm", sizeof "asm");
@@ -105,7 +117,7 @@ static const struct {
     [CLAIM_TRACE] = {"a trace", is_trace},
     [CLAIM_STAMP] = {"a stamp", is_stamp},
     [CLAIM_ARRAY] = {"a result", is_array},
-    [CLAIM_ARCHIVE] = {"a step's product", is_archive},
+    [CLAIM_ARCHIVE] = {"a step's product", is_own_archive},
     [CLAIM_PRECISIONS] = {"a file of precisions", is_precisions},
 };
 

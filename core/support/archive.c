@@ -2,11 +2,13 @@
 
 #include <ar.h>
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #define LARGEST_MEMBER 9999999999U /* A header has ten digits for it. */
+#define BSD_INDEX "__.SYMDEF"
 
 Member member_of(Arena *arena, const char *name, Bytes bytes) {
     return (Member){name, .contents = pieces_of(arena, bytes)};
@@ -119,7 +121,7 @@ static Member bsd_index(Arena *arena, const Members *members, const uint64_t *pl
         text_write(&index, &(uint32_t){(uint32_t)parts[i]->size}, sizeof(uint32_t));
         text_write(&index, parts[i]->data, parts[i]->size);
     }
-    return member_of(arena, "__.SYMDEF", text_bytes(&index));
+    return member_of(arena, BSD_INDEX, text_bytes(&index));
 }
 
 /* The index holds places that depend on its own size, so it is first made only to be measured. */
@@ -155,35 +157,88 @@ static uint64_t field_number(Arena *arena, const char *field, size_t size) {
     return strtoull(arena_copy(arena, field, size), NULL, 10);
 }
 
-/* A header holds "/N", where N is the place of "NAME/" among the names. NULL if there is none. */
-static const char *member_name(Arena *arena, const struct ar_hdr *header, Bytes names) {
-    uint64_t place = field_number(arena, header->ar_name + 1, sizeof header->ar_name - 1);
-    const char *end = place < names.size ? memchr(names.data + place, '/', names.size - place) : NULL;
-    return end ? arena_copy(arena, names.data + place, (size_t)(end - names.data) - place) : NULL;
+/* Goes through the members of an archive in either format. */
+typedef struct {
+    Arena *arena;
+    Bytes file, names; /* The second is the table of long names, once that has been passed. */
+    uint64_t next;     /* The place of the next header. */
+    bool is_cut;       /* The file ends inside a member. */
+} ArchiveCursor;
+
+static const char *name_before_slash(Arena *arena, const char *text, size_t size) {
+    const char *end = memchr(text, '/', size);
+    return end ? arena_copy(arena, text, (size_t)(end - text)) : NULL;
+}
+
+/* A header holds "NAME/"; or "/N", where N is the place of that in the table of names; or "#1/N", where the name is the
+ * first N bytes of the contents; or a name and spaces. NULL if the name is not where the header says. */
+static const char *member_name(const ArchiveCursor *cursor, const struct ar_hdr *header, Bytes contents) {
+    Arena *arena = cursor->arena;
+    const char *label = arena_copy(arena, header->ar_name, sizeof header->ar_name);
+    if (text_starts_with(label, "#1/")) {
+        uint64_t length = strtoull(label + strlen("#1/"), NULL, 10);
+        return length <= contents.size ? arena_copy(arena, contents.data, length) : NULL;
+    }
+    if (*label != '/')
+        return arena_copy(arena, label, strcspn(label, "/ "));
+    uint64_t place = strtoull(label + 1, NULL, 10);
+    Bytes names = cursor->names;
+    return place < names.size ? name_before_slash(arena, names.data + place, names.size - place) : NULL;
+}
+
+/* The next member that is neither an index nor the table of names; false at the end. */
+static bool next_member(ArchiveCursor *cursor, const char **name, Bytes *contents) {
+    Bytes file = cursor->file;
+    while (cursor->next < file.size) {
+        const struct ar_hdr *header = (const struct ar_hdr *)(file.data + cursor->next);
+        uint64_t start = cursor->next + sizeof *header;
+        uint64_t size = start > file.size ? 0 : field_number(cursor->arena, header->ar_size, sizeof header->ar_size);
+        cursor->is_cut = start > file.size || size > file.size - start;
+        if (cursor->is_cut)
+            return false;
+        cursor->next += stored_size(size);
+        *contents = (Bytes){file.data + start, size};
+        bool is_table = header->ar_name[0] == '/' && !isdigit((unsigned char)header->ar_name[1]);
+        if (is_table && header->ar_name[1] == '/')
+            cursor->names = *contents;
+        *name = is_table ? NULL : member_name(cursor, header, *contents);
+        bool is_bsd_index = *name && text_starts_with(*name, BSD_INDEX);
+        if (!is_table && !is_bsd_index)
+            return true;
+    }
+    return false;
+}
+
+bool is_archive(Bytes file) {
+    return file.size >= SARMAG && !memcmp(file.data, ARMAG, SARMAG);
+}
+
+bool archive_holds_only(Bytes file, bool (*is_wanted)(const char *name)) {
+    ArchiveCursor cursor = {arena_create(), file, .next = SARMAG};
+    const char *name;
+    bool holds_only = is_archive(file);
+    for (Bytes contents; holds_only && next_member(&cursor, &name, &contents);)
+        holds_only = name && is_wanted(name);
+    arena_destroy(cursor.arena);
+    return holds_only;
 }
 
 Members archive_read(Diagnostics *diagnostics, const char *path) {
     Arena *arena = diagnostics->arena;
-    Bytes file = file_map(diagnostics, path), names = {"", 0};
-    if (file.size < SARMAG || memcmp(file.data, ARMAG, SARMAG) != 0)
+    ArchiveCursor cursor = {arena, file_map(diagnostics, path), .next = SARMAG};
+    if (!is_archive(cursor.file))
         damaged(diagnostics, path);
     Members members = {0};
-    for (uint64_t at = SARMAG, size; at < file.size; at += stored_size(size)) {
-        const struct ar_hdr *header = (const struct ar_hdr *)(file.data + at);
-        uint64_t start = at + sizeof *header;
-        if (start > file.size ||
-            (size = field_number(arena, header->ar_size, sizeof header->ar_size)) > file.size - start)
+    const char *name;
+    for (Bytes contents; next_member(&cursor, &name, &contents);) {
+        if (!name)
             damaged(diagnostics, path);
-        bool holds_names = header->ar_name[1] == '/', is_index = header->ar_name[1] == ' ';
-        if (holds_names)
-            names = (Bytes){file.data + start, size};
-        if (holds_names || is_index)
-            continue;
-        Member member = {.name = member_name(arena, header, names)};
-        if (!member.name)
-            damaged(diagnostics, path);
-        LIST_PUSH(arena, &member.contents, (Piece){file.data + start, path, start, size});
+        Member member = {.name = name};
+        uint64_t start = (uint64_t)(contents.data - cursor.file.data);
+        LIST_PUSH(arena, &member.contents, (Piece){contents.data, path, start, contents.size});
         LIST_PUSH(arena, &members, member);
     }
+    if (cursor.is_cut)
+        damaged(diagnostics, path);
     return members;
 }

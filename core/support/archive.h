@@ -24,8 +24,13 @@ Map members_by_name(Arena *arena, const Members *members);
 Pieces archive_pieces(Diagnostics *diagnostics, const Members *members);
 void archive_write(Diagnostics *diagnostics, const char *path, const Members *members);
 
-/* The same in the BSD format, where each symbol gets an underscore before it. `archive_read` does not take it. */
+/* The same in the BSD format, where each symbol gets an underscore before it. */
 Pieces archive_pieces_for_apple(Diagnostics *diagnostics, const Members *members);
+
+bool is_archive(Bytes file);
+
+/* Whether the file is an archive, and the test accepts the name of each whole member. It may have been cut short. */
+bool archive_holds_only(Bytes file, bool (*is_wanted)(const char *name));
 
 /* Maps an archive. Each member is one piece, with both its place in the file and its bytes. */
 Members archive_read(Diagnostics *diagnostics, const char *path);

@@ -147,6 +147,20 @@ def test_a_users_own_library_is_spared(tenon, folder, name, make):
     assert f"{name} is in the way" in refusal(tenon, f"build {MODEL} -o {name}", status=1)
 
 
+@pytest.mark.parametrize("member", ["own.o", "an_object_with_a_long_name.o"])
+@pytest.mark.parametrize(
+    ("command", "name"), [(f"build {MODEL} -o libnet.a", "libnet.a"), ("pack steps/net.0.folds -o out", "out")]
+)
+def test_an_archive_with_a_users_object_is_spared(tenon, folder, command, name, member):
+    prepare(tenon, command)
+    tenon(*command.split())
+    tenon.write("int own;", "own.c")
+    subprocess.run(["sh", "-ec", f"cc -c own.c -o {member}; ar rs {name} {member}"], cwd=folder, check=True)
+    assert f"{name} is in the way" in refusal(tenon, command, status=1)
+    subprocess.run(["ar", "ds", name, member], cwd=folder, check=True)
+    tenon(*command.split())
+
+
 @pytest.mark.parametrize("name", ["libnet.a", "libnet.so"])
 @pytest.mark.parametrize("harm", ["truncate -s 0", "truncate -s 10000", "strip --strip-unneeded"])
 def test_an_empty_cut_or_stripped_library_is_replaced(tenon, folder, name, harm):
