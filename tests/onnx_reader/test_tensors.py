@@ -169,9 +169,15 @@ def test_a_computed_size_of_reshape_may_be_special(tenon):
     assert_agrees(tenon, model_of(lines, 21), *map(inputs_of, (1, 2, 3)), peer=by_runtime)
 
 
+def test_reshape_copies_a_size_where_an_empty_axis_moves(tenon):
+    """With no rows, (0, 3, 4) becomes (2, 3, 0)."""
+    lines = ["$a = Shape<end = 1>(x); $b = Concat<axis = 0>([2], $a, [-1]); $y = Reshape(x, $b)"]
+    assert_agrees(tenon, model_of(lines, 21), *map(inputs_of, (0, 1, 5)), peer=by_runtime)
+
+
 def test_computed_shapes_keep_their_sizes(tenon):
     lines = [
-        "$a = Shape<end = 1>(x); $b = Concat<axis = 0>([2], $a, [-1]); $y = Reshape(x, $b)",
+        "$a = Shape<end = 1>(x); $b = Concat<axis = 0>([2], $a, [-1]); $c = Reshape(x, $b); $y = Abs($c)",
         "$a = Size(p); $b = Cast<to = 1>($a); $c = Range(0.0, $b, 1.0); $d = Shape<end = 1>(x);"
         "$e = Concat<axis = 0>($d, [1]); $y = Expand($c, $e)",
         "$a = Slice(x, [0], [9223372036854775807]); $y = Concat<axis = 0>($a, x)",

@@ -1,6 +1,9 @@
 /* Operators that read a tensor's shape, or give its elements another. */
 #include "core/onnx/families.h"
 #include "core/onnx/operators/axes.h"
+#include "core/onnx/reader.h"
+
+#include <string.h>
 
 /* A bound of Python's slices, as a position from 0 to `rank`. */
 static int clamp_position(int64_t position, int rank) {
@@ -69,15 +72,27 @@ static Node *is_minus_one(OnnxCall *call, Node *entry, const Node *shape) {
     return only_regroups(call, entry, shape) ? BOOLEAN(false) : simplify(call->context, EQUAL(entry, -1));
 }
 
-/* An entry of 0 copies the old size at its place. For one that only regroups, that choice would hide from all later
- * operators that their sizes agree, and all for the sake of an empty tensor. So such a call fails instead. */
-static Node *copy_if_zero(OnnxCall *call, Node *entry, const Node *shape, int axis) {
-    Node *old = item_of(shape, axis);
-    if (!only_regroups(call, entry, shape))
+static bool gives_model_output(const OnnxCall *call) {
+    LIST_FOR_EACH (output, &call->scope->graph->outputs)
+        if (!call->scope->depth && onnx_wants(call, 0) && !strcmp(output->name, call->node->outputs.items[0]))
+            return true;
+    return false;
+}
+
+/* An entry of 0 copies the old size at its place. An entry that only regroups is 0 only for an empty tensor, and
+ * copying another size then mostly gives too many elements, unless a -1 makes up for it. A choice between the two sizes
+ * would also hide from later operators that their sizes agree. So such a call fails, except where a -1 can make it
+ * valid and the result is the model's. */
+static Node *copy_if_zero(OnnxCall *call, const Node *entries, const Node *shape, int axis) {
+    Node *entry = item_of(entries, axis), *old = item_of(shape, axis);
+    bool regroups = only_regroups(call, entry, shape);
+    if (regroups && exact_quotient(call, old, entry))
+        return entry;
+    bool has_minus_one = node_index_of(entries, INDEX(-1)) >= 0;
+    if (!regroups || (has_minus_one && gives_model_output(call)))
         return SELECT(simplify(call->context, EQUAL(entry, 0)), old, entry);
-    if (!exact_quotient(call, old, entry))
-        relax_require(call->builder, OR(NOT_EQUAL(entry, 0), EQUAL(old, 0)),
-                      "Reshape moves a size of 0 to another axis, which needs the attribute allowzero");
+    relax_require(call->builder, OR(NOT_EQUAL(entry, 0), EQUAL(old, 0)),
+                  "Reshape moves a size of 0 to another axis, which needs the attribute allowzero");
     return entry;
 }
 
@@ -88,7 +103,7 @@ static Node *translate_reshape(OnnxCall *call) {
     for (int i = 0; i < (int)entries->count; i++) {
         Node *size = item_of(entries, i), *is_missing = is_minus_one(call, size, tensor_shape(data));
         if (copies_zeros && i < tensor_rank(data))
-            size = copy_if_zero(call, size, tensor_shape(data), i);
+            size = copy_if_zero(call, entries, tensor_shape(data), i);
         given = node_with(call->context, given, (size_t)i, relax_as_size(call->builder, SELECT(is_missing, 1, size)));
         missing_count = PLUS(missing_count, CAST(DTYPE_INDEX, is_missing));
     }
