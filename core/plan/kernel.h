@@ -46,7 +46,8 @@ static inline Node *address_of(const Node *access) {
 static inline bool pads_with_zeros(const Node *expression) {
     if (expression->kind != NODE_IF_THEN_ELSE || expression->operands[CHOICE_CONDITION]->summary)
         return false;
-    return expression->operands[CHOICE_ELSE]->kind == NODE_FLOAT && expression->operands[CHOICE_ELSE]->value.real == 0;
+    const Node *filler = expression->operands[CHOICE_ELSE];
+    return filler->kind == NODE_FLOAT ? filler->value.real == 0 : node_is_integer(filler, 0);
 }
 
 Node *stage_plan(const Node *stage, const char *key);
