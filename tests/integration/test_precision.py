@@ -236,7 +236,7 @@ def test_groups_are_narrowed(tenon: Tenon, machine: str, precision: str) -> None
 @pytest.mark.parametrize("channels", [3, 24])
 def test_each_image_has_scales_of_its_own(tenon: Tenon, channels: int) -> None:
     """A picture of three channels has one, and any other image has one for each pixel."""
-    x, w = normal(3, channels, 9, 21) * np.float32([1e-6, 1, 1e6])[:, None, None, None], normal(32, channels, 3, 3)
+    x, w = normal(3, channels, 9, 21) * np.float32([1e-6, 1, 1e6])[:, None, None, None], normal(160, channels, 3, 3)
     text = script("return R.nn.conv2d(x, w, padding=1)", {"x": x, "w": w}, is_symbolic=True)
     (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", "int8", *MACHINES["i8mm"])
     for got, wanted in zip(y, convolve(x, w)):
