@@ -379,6 +379,15 @@ def test_cpus_share_quantized_weights(tenon: Tenon, cpus: str, form: str) -> Non
     assert relative_error(compute(tenon, text, arguments, weights, *MIXED[cpus])[0], wanted) < 1e-6
 
 
+@pytest.mark.parametrize("cpus", MIXED)
+def test_cpus_share_filters_that_one_alone_would_transform(tenon: Tenon, cpus: str) -> None:
+    x, weights = codes("uint8", 2, 64, 13, 15), {"w": codes("int8", 48, 64, 3, 3)}
+    text = script('return R.nn.conv2d(R.astype(x, "int32"), R.astype(w, "int32"), padding=1)', {"x": x} | weights)
+    assert count_weight_bytes(tenon, text, weights, *MIXED[cpus]) < 1.1 * weights["w"].nbytes
+    (y,) = compute(tenon, text, {"x": x}, weights, *MIXED[cpus])
+    np.testing.assert_array_equal(y, convolve(x.astype("int32"), weights["w"].astype("int32")))
+
+
 def test_arm_features_are_checked(tenon: Tenon) -> None:
     """A Cortex-A53 has none of them, and a Neoverse N1 has only sdot."""
     text, arguments, weights, wanted = quantized_convolution(3, 0)

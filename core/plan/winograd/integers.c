@@ -108,7 +108,7 @@ bool rewrite_with_winograd(const Coding *coding, const Dot *dot) {
     Node *const *operands = reduce_source(coding->reduce)->operands;
     Convolution convolution = {coding->graph, coding->value, coding->steps, .image = operands[BINARY_LEFT],
                                .weights = operands[BINARY_RIGHT]};
-    if (dot->left.bits != SHORT_BITS || !dtype_is_integer(dot->sum) || !has_fitting_factors(coding) ||
+    if (dot->right.bits != SHORT_BITS || !dtype_is_integer(dot->sum) || !has_fitting_factors(coding) ||
         !match_axes(&convolution) || length_of(convolution.filter) % PANEL_WIDTH || coding->channels % PAIR ||
         coding->channels > MOST_CHANNELS)
         return false;
