@@ -172,6 +172,8 @@ static bool fits_rows(Graph *graph, Group *group) {
     if (!reads_own_rows(graph, group, group_last(group)) || !keeps_panels(graph, group) ||
         !group_choose_block(graph, group, row_cycles))
         return false;
+    if (group_last(group)->traits.is_gate) /* Its blocks were cut to be tasks. */
+        return true;
     if (!graph->machine->is_gpu && estimate_size(context, group->rows) < FEWEST_TASKS && hides_tasks(context, group))
         return false;
     int64_t extent = least_size(context, group->blocked);

@@ -13,6 +13,7 @@ b = TypeVar("b")
 # let: def lstm(xs): return np.array(states(xs, 2 * [np.zeros((xs.shape[1], 37), "float32")]))
 # prints: plan Cells -> for trip in range(n):
 # prints: plan Cells -> gate, unit in T.stage(
+# prints: plan Cells -> for row, unit in T.stage(
 # omits: plan Cells -> def loop(
 # part: Cells
 # run: main(xs, w) -> lstm(xs)[1:, 1], lstm(xs)[-1, 0]
