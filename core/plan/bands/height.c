@@ -54,7 +54,7 @@ int64_t divide_rows(const Graph *graph, Chain *chain, Node *height) {
         unit = integer_common_divisor(choose_fixed_rows(expected), expected);
         stride = make_index(context, choose_fixed_rows(expected) / unit);
     } else {
-        while (!size_divides(context, make_index(context, unit), height))
+        while (unit > 1 && !size_divides(context, make_index(context, unit), height))
             unit /= 2;
         int64_t typical = integer_ceiling_divide(estimate_size(context, height), unit);
         stride = size_with_typical(context, make_size(context, "band_units"), typical);
