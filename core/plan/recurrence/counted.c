@@ -163,7 +163,12 @@ static Node *count_trips(const CountedLoop *counted, Node *condition) {
     Node *slack = slack_of(context, condition, trip), *stride = slack ? stride_of(context, slack, trip) : NULL;
     if (!node_is(stride, NODE_INTEGER) || stride->value.integer >= 0 || stride->value.integer < INT32_MIN)
         return NULL;
-    Node *at_first = node_replace(context, slack, trip, make_index(context, 0));
+    Node *first_trip = make_index(context, 0),
+         *at_first = simplify(context, node_replace(context, slack, trip, first_trip));
+    /* The difference of two scalars that lie far apart wraps, and would then be positive though the condition fails. */
+    bool may_wrap = at_first->kind != NODE_VARIABLE && bounds_of(context, at_first).low == INT64_MIN;
+    if (may_wrap)
+        at_first = SELECT(node_replace(context, condition, trip, first_trip), at_first, 0);
     return simplify(context, CEILING_QUOTIENT(GREATEST(at_first, 0), -stride->value.integer));
 }
 

@@ -56,6 +56,8 @@ class Cells:
 # run: by_threes(x, 2, 11) -> x + 2 + 5 + 8 + 11, 14
 # run: by_threes(x, 2, 10) -> x + 2 + 5 + 8, 11
 # run: by_threes(x, 5, -4) -> x, 5
+# run: by_threes(x, 5, -(2**63)) -> x, 5
+# run: by_threes(x, 2**63 - 1, -4) -> x, 2**63 - 1
 # run: down_to_zero(x) -> x * 8
 # run: down_to_zero(x[:0]) -> x[:0]
 # run: at_least_once(x, 0) -> x * 2
