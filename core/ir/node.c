@@ -76,7 +76,7 @@ typedef struct {
     NodeValue value;
 } Head;
 
-/* Takes on what the operands hold. */
+/* Works out the node's summary, its variables and its depth from those of its operands. */
 static void summarize(Node *node) {
     unsigned summary = SUMMARIES[node->kind], depth = 0;
     uint64_t variables = 0;

@@ -7,7 +7,9 @@
 /* False where the result is an error, or needs more care than a constructor should take. */
 static bool fold_integers(NodeKind kind, DataType dtype, int64_t a, int64_t b, int64_t *result) {
     bool divides = kind_is_in(kind, KINDS_DIVISION);
-    if ((dtype.code == TYPE_UINT && (a < 0 || b < 0)) || (divides && (b == 0 || (b == -1 && a == INT64_MIN))))
+    bool exceeds_int64 = dtype.code == TYPE_UINT && (a < 0 || b < 0);
+    bool has_no_quotient = b == 0 || (b == -1 && a == INT64_MIN);
+    if (exceeds_int64 || (divides && has_no_quotient))
         return false;
     switch (kind) {
     case NODE_ADD: *result = (int64_t)((uint64_t)a + (uint64_t)b); break;
@@ -98,7 +100,8 @@ Node *notation_binary(NodeKind kind, NodeOrNumber left, NodeOrNumber right) {
         fold_integers(kind, a->dtype, a->value.integer, b->value.integer, &number))
         return make_integer(context, dtype, number);
     Node *folded = fold_identity(context, kind, a, b);
-    if (!folded && (kind == NODE_ADD || kind == NODE_MULTIPLY || kind_is_in(kind, KINDS_CONNECTIVE)))
+    bool commutes = kind == NODE_ADD || kind == NODE_MULTIPLY || kind_is_in(kind, KINDS_CONNECTIVE);
+    if (!folded && commutes)
         folded = fold_identity(context, kind, b, a);
     return folded ? folded : node_create(context, kind, dtype, NO_VALUE, NODES(a, b));
 }

@@ -311,9 +311,9 @@ static void print_load(Printer *printer, const Node *load) {
 
 /* `range(start, stop)` reads as the extent `stop - start`, so that is undone where it can be. */
 Node *range_end(Node *start, Node *extent) {
-    if (extent->kind == NODE_SUBTRACT && extent->operands[BINARY_RIGHT] == start &&
-        extent->operands[BINARY_LEFT]->kind == NODE_VARIABLE &&
-        (start->kind == NODE_VARIABLE || start->kind == NODE_INTEGER))
+    bool subtracts_start = extent->kind == NODE_SUBTRACT && extent->operands[BINARY_RIGHT] == start;
+    bool has_plain_start = start->kind == NODE_VARIABLE || start->kind == NODE_INTEGER;
+    if (subtracts_start && has_plain_start && extent->operands[BINARY_LEFT]->kind == NODE_VARIABLE)
         return extent->operands[BINARY_LEFT];
     return PLUS(start, CAST(start->dtype, extent));
 }

@@ -1,3 +1,10 @@
+/* A function's hash combines that of its own stream with those of its callees, which are hashed first. Recursion leaves
+ * no such order, so the functions that reach it are numbered as they are met, and a call counts by that number:
+ *
+ *     f calls g                     hash(f) = combine(stream(f), hash(g))
+ *     f and g call each other       hash(f) = combine(stream(f), 1, stream(g), 0)
+ *
+ * Equality walks two trees side by side, and pairs the variables of one with those of the other as it meets them. */
 #include "core/ir/structure.h"
 
 #include "core/ir/stream.h"
@@ -126,7 +133,8 @@ static bool differ(NodeComparison *comparison, Node *a, Node *b) {
 
 static bool compare(NodeComparison *comparison, Node *a, Node *b);
 
-/* Of two runs of statements or parameters, the first that one has and the other lacks is the difference. */
+/* Sequences of different lengths are still compared, so that the difference which is reported is the first statement
+ * that one has and the other lacks. */
 static bool compare_operands(NodeComparison *comparison, Node *a, Node *b) {
     bool is_run = a->kind == NODE_SEQUENCE || a->kind == NODE_DATAFLOW;
     if (a->count != b->count && !is_run)

@@ -1,5 +1,10 @@
-/* A walk has a number, and marks each node that it has met with that number and the node's replacement. A walk that a
- * hook starts overwrites some marks of the walks around it, and puts them back when it ends. */
+/* A walk has a number, and marks each node that it has met with that number and the node's replacement, so it needs
+ * no table of its own. A walk that a hook starts overwrites some marks of the walks around it, and puts them back
+ * when it ends:
+ *
+ *     walk 7 rewrites a to b       a is marked (7, b)
+ *     its hook starts walk 8       a is marked (8, a), and (7, b) is saved
+ *     walk 8 ends                  a is marked (7, b) again */
 #include "core/ir/walk.h"
 
 typedef struct {
@@ -62,7 +67,8 @@ static inline Node *rewrite_node(const Rewrite *rewrite, Node *node) {
     return node ? node->replacement : NULL;
 }
 
-/* The operand at `first` is the first that has changed, to `changed`. */
+/* Rebuilds a node whose operand at `first` has become `changed`. The earlier ones are unchanged, and the later ones
+ * have yet to be rewritten. */
 static Node *rebuild_from(const Rewrite *rewrite, Node *node, size_t first, Node *changed) {
     Context *context = rewrite->walk.context;
     Node *few[8], **operands = node->count <= COUNT_OF(few) ? few : ARENA_NEW(context->arena, Node *, node->count);

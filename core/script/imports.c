@@ -91,7 +91,8 @@ static const char *next_keyword(Bytes text, const char *start) {
     const char *end = text.data + text.size;
     for (const char *at; (at = memmem(start, (size_t)(end - start), KEYWORD, strlen(KEYWORD))); start = at + 1) {
         const char *after = at + strlen(KEYWORD);
-        if ((at == text.data || !is_in_word(at[-1])) && (after == end || !is_in_word(*after)))
+        bool starts_word = at == text.data || !is_in_word(at[-1]), ends_word = after == end || !is_in_word(*after);
+        if (starts_word && ends_word)
             return at;
     }
     return end;

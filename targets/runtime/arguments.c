@@ -71,7 +71,8 @@ static int32_t tenon_accept_result(const TenonActivation *active, const TenonSpe
     return tenon_accept_tensor(active, TENON_BAD_ARGUMENT, spec, result, true, value);
 }
 
-/* The room for operands is free as yet, and large enough for a range for each value. */
+/* Checks the caller's arguments and results. No step has run yet, so the memory for operands can hold the range of
+ * addresses of each. */
 TENON_INTERNAL int32_t tenon_enter_from_outside(TenonActivation *active, const void *arguments) {
     const TenonFunction *function = active->function;
     const TenonWord *values = arguments;

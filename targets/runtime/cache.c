@@ -7,8 +7,8 @@
 
 enum { TENON_CLASSES_PER_DOUBLING = 4, TENON_CLASSES = TENON_CLASSES_PER_DOUBLING * 64, TENON_LOCK_TRIES = 64 };
 
-/* A full cache takes no more blocks. Once it holds more than the second amount, a request that finds no block is
- * taken to mean that the smaller ones are no longer needed. */
+/* A cache that holds TENON_FULL_CACHE bytes takes no more blocks. Past TENON_STALE_CACHE, a request that finds no
+ * block is taken to mean that the smaller ones are no longer needed. */
 #define TENON_FULL_CACHE ((size_t)256 << 20)
 #define TENON_STALE_CACHE ((size_t)32 << 20)
 

@@ -77,7 +77,7 @@ static void tenon_run_part(void *state, int32_t index) {
     tenon_leave_float_mode(callers_mode);
 }
 
-/* What a workspace has beyond the size that the header gives, if that is so many bytes; or NULL. */
+/* The end of the caller's workspace, if that is larger than the function needs by so many bytes; or NULL. */
 static char *tenon_spare_workspace(const TenonActivation *active, size_t bytes) {
     int64_t used = tenon_operand(active->locals, &active->function->workspace);
     char *start = active->caller ? NULL : tenon_workspace_start(active->call->context, used + (int64_t)bytes);
@@ -121,7 +121,7 @@ typedef struct {
     const TenonWord *arguments;
 } TenonCallee;
 
-/* It goes on with the thread's stack and scratch memory, where its caller has got to. */
+/* A callee runs on its caller's thread, and takes the stack and the scratch memory that the caller has not used. */
 static void tenon_prepare_callee(TenonCallee *callee, TenonFrame *frame, const TenonWord *arguments) {
     callee->head = *(TenonSessionFrame *)frame;
     callee->head.place = tenon_unit_frame(frame)->place;

@@ -80,7 +80,8 @@ TENON_INTERNAL char *tenon_workspace_start(const TenonContext *context, int64_t 
     return fits ? (char *)context->workspace + padding : NULL;
 }
 
-/* Past the function's own blocks, and those that it has handed to its caller, lie only older functions'. */
+/* The link to the function's own block at that address, or NULL. The search stops at the first block of a function
+ * further out than the caller, since only older blocks follow it. */
 static TenonBlock **tenon_link_to(const TenonActivation *active, const void *data) {
     for (TenonBlock **link = &active->call->blocks; data && *link && (*link)->depth >= active->depth - 1;
          link = &(*link)->next)

@@ -126,13 +126,15 @@ TENON_INTERNAL void tenon_write_step(TenonActivation *active, TenonText *text, c
     }
 }
 
-/* A line within a PrimFunc follows that of its call. */
+/* Writes where a failure happened: the function, the line of the call, and then the line within the PrimFunc that it
+ * called. */
 static void tenon_write_place(TenonText *text, const TenonFunction *function, TenonPlace place, bool has_line) {
     const TenonSite *site = NULL;
     for (int32_t i = 0; place.site && i < place.kernel->site_count && place.kernel->sites[i].site <= place.site; i++)
         site = place.kernel->sites[i].file ? &place.kernel->sites[i] : NULL;
     tenon_write(text, "%s: ", place.note ? place.note->function : function->name);
-    if (has_line && place.note && place.note->file && !(site && function->is_kernel))
+    bool has_call = place.note && place.note->file, is_in_own_kernel = site && function->is_kernel;
+    if (has_line && has_call && !is_in_own_kernel)
         tenon_write(text, place.note->line ? "%s:%d: " : "%s: ", place.note->file, (int64_t)place.note->line);
     if (site && !function->is_kernel)
         tenon_write(text, "%s: ", place.kernel->name);

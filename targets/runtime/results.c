@@ -86,7 +86,8 @@ static int32_t tenon_return_to_function(TenonActivation *active, int32_t result,
     return tenon_set(active->caller, TENON_FAILED, &active->result_specs[result], value);
 }
 
-/* An argument that had to be gathered is gone when the call ends. */
+/* Whether a result can stay a view of its argument. It cannot if the argument was copied to make it compact, since
+ * that copy is freed when the call ends. */
 static bool tenon_stays_view(const TenonActivation *active, const TenonSpec *result) {
     if (!(result->flags & TENON_SPEC_VIEW))
         return false;

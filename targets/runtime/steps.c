@@ -22,11 +22,11 @@ static TenonValue tenon_first_value(const TenonActivation *active) {
 static int32_t tenon_step_kernel(TenonActivation *active, int32_t kernel) {
     active->head.place.kernel = &active->call->variant->kernels[kernel];
     int32_t status = active->head.place.kernel->code(&active->head.frame, active->operands);
-    /* Only a launch fails without recording why. */
+    /* A kernel on the CPU records why it failed. A launch on a GPU only returns a status, which is explained here. */
     return status && !active->call->status ? tenon_relay(active, status) : active->call->status;
 }
 
-/* Only for a check that has failed. */
+/* Reports a failed check. One that holds never reaches this handler. */
 static int32_t tenon_step_check(TenonActivation *active, int32_t check) {
     static const int32_t statuses[] = {[TENON_CHECK_ARGUMENT] = TENON_BAD_ARGUMENT,
                                        [TENON_CHECK_CONDITION] = TENON_FAILED,
@@ -107,7 +107,8 @@ static int32_t tenon_step_assign(TenonActivation *active, int32_t unused) {
     return TENON_OK;
 }
 
-/* Makes the tensor the current one. No other tensor of the loop lies in its next buffer, so their order is free. */
+/* Passes a tensor to the loop's next trip: it is copied into the spare buffer, and the two buffers change places. No
+ * other tensor of the loop lies in that buffer, so the tensors may be passed in any order. */
 static int32_t tenon_carry(TenonActivation *active, TenonWord *current, TenonWord address, int64_t bytes) {
     TenonWord *next = current + TENON_BUFFER_FIELDS;
     if (address.integer == current[TENON_BUFFER_ADDRESS].integer)
@@ -148,7 +149,7 @@ static int32_t tenon_step_copy(TenonActivation *active, int32_t unused) {
                       tenon_address(operands[TENON_COPY_SOURCE]), operands[TENON_COPY_BYTES].integer);
 }
 
-/* Steps number their specs as if the results were not among them. */
+/* The specs of the results lie among the others, but a step's number for a spec does not count them. */
 static const TenonSpec *tenon_step_spec(const TenonActivation *active, int64_t spec) {
     return &active->function->specs[spec + active->function->result_count];
 }
@@ -214,7 +215,8 @@ static int32_t tenon_step_call(TenonActivation *active, int32_t function) {
     return status == TENON_TOO_DEEP ? tenon_fail(active, TENON_FAILED, "the recursion is too deep") : status;
 }
 
-/* A shape's vector follows its one size. */
+/* Describes a value as a TenonTensor in the locals, for an external function. A shape becomes a vector, whose
+ * elements are stored after its length. */
 static int32_t tenon_step_describe(TenonActivation *active, int32_t local) {
     TenonValue value = tenon_first_value(active);
     int64_t *sizes = &active->locals[local + TENON_TENSOR_WORDS].integer;

@@ -159,7 +159,7 @@ static Node *modified(OnnxCall *call, const char *name, Node *tensor) {
     return relax_match_cast(call->builder, name, result, type_of(call->context, tensor));
 }
 
-/* The heads that share values are rows of one product. */
+/* Multiplies the weights by the values. The heads that share their values become rows of one product. */
 static Node *weigh_values(OnnxCall *call, Node *weights, Node *values) {
     Node *sizes = tensor_shape(weights), *shared = tensor_size(values, 1);
     Node *rows = TIMES(QUOTIENT(item_of(sizes, 1), GREATEST(shared, 1)), item_of(sizes, 2));

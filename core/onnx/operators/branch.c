@@ -13,7 +13,7 @@
 
 #include <string.h>
 
-/* Each copies a part of the model, so few are tried. */
+/* A fork translates the rest of the graph in both branches. That copies a part of the model, so few are tried. */
 enum { MOST_FORKS = 7 };
 
 typedef struct {
@@ -41,7 +41,7 @@ static size_t result_count(const OnnxBranch *branch) {
     return branch->takes_rest ? onnx_outermost_graph(branch->call)->outputs.count : branch->call->output_count;
 }
 
-/* It is empty for one that is not wanted. */
+/* The name of one of a branch's results, which is empty if the model does not use it. */
 static const char *result_name(const OnnxBranch *branch, size_t position) {
     const OnnxCall *call = branch->call;
     return branch->takes_rest ? onnx_outermost_graph(call)->outputs.items[position].name
@@ -80,7 +80,7 @@ static bool try_branch(OnnxBranch *branch) {
     OnnxCall *call = branch->call;
     branch->block = relax_body_open(call->builder);
     diagnostics_try(call->context->diagnostics, build_or_keep_fault, branch);
-    /* An error leaves things as they stood further in. */
+    /* An error may have jumped out of a nested body, so the builder and the location are put back. */
     relax_body_resume(call->builder, branch->block);
     relax_body_pause(call->builder);
     call->context->location = call->node->location;

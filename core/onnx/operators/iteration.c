@@ -96,7 +96,7 @@ typedef struct {
     Iteration iteration;
     const OnnxValue *scanned;
     size_t scanned_count;
-    Node *axes, *directions; /* LISTs, with an item for each of those. */
+    Node *axes, *directions; /* LISTs, with an item for each scanned value. */
 } OnnxScan;
 
 /* An attribute with an integer for each of so many things, which are 0 without it. */

@@ -167,7 +167,8 @@ static Node *unless_past(OnnxCall *call, const RecurrentLayer *layer, Node *time
     return R("where", is_inside, value, otherwise ? otherwise : onnx_like(call, value, 0));
 }
 
-/* A slice is read in place, so both directions share their kernels. Without steps the trip never runs. */
+/* The inputs' products for one step. A slice is read in place, so both directions share their kernels. With no steps
+ * the trip never runs, and any tensor of the right shape will do. */
 static Node *products_at(OnnxCall *call, const RecurrentLayer *layer, Node *time) {
     if (node_is_integer(layer->steps, 0))
         return R("sum", layer->products, LIST_OF(INDEX(0)));
@@ -311,7 +312,8 @@ static Node *translate_layer(OnnxCall *call) {
     for (int i = 0; i <= layer.cell->state_count; i++) {
         if (!onnx_wants(call, (size_t)i))
             continue;
-        int axis = i == 0; /* That of the directions, which the batch follows. */
+        /* The directions are the second axis of Y, and the first of a state. The batch follows them. */
+        int axis = i == 0;
         Node *both =
             R("stack", items_slice(LIST_OF(outputs[0][i], outputs[1][i]), 0, layer.direction_count), INDEX(axis));
         both = onnx_integer(call, "layout", 0) ? onnx_move_axis(call, both, axis + 1, 0) : both;

@@ -7,7 +7,7 @@
 /* Reduce operators */
 
 typedef struct {
-    Node *axes; /* Constant. With none, only the steps before and after the combining are left. */
+    Node *axes; /* A LIST of constants. If it is empty, ReduceL2, say, still squares and takes the root. */
     bool keeps;
 } OnnxReduction;
 

@@ -6,7 +6,7 @@
 #include <math.h>
 #include <string.h>
 
-/* A scale that is a multiple of its inverse gives sizes by integer arithmetic. */
+/* A scale that is a multiple of 1 / FINEST_FRACTION gives sizes by integer arithmetic. */
 enum { FINEST_FRACTION = 64, LARGEST_PLAIN_SCALE = 1 << 16 };
 
 typedef enum { NEAREST, LINEAR, CUBIC, BILINEAR } Mode;

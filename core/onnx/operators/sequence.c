@@ -165,8 +165,8 @@ static Node *translate_map(OnnxCall *call) {
 typedef struct {
     Node *tensor;
     int axis;
-    Node *step;           /* The size of all pieces but the last; or NULL, and then there are: */
-    Node *sizes, *starts; /* Vectors. */
+    Node *step;           /* The size of all pieces but the last, or NULL if they differ. */
+    Node *sizes, *starts; /* Without a step: vectors with an element for each piece. */
 } SequenceSplit;
 
 static Node *size_at(OnnxCall *call, Node *vector, Node *index) {

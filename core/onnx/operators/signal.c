@@ -10,11 +10,11 @@
 enum { LONGEST_BASIS = 1024 };
 
 typedef struct {
-    int64_t length, terms, parts; /* Each of the terms that count has one part or two. */
+    int64_t length, terms, parts; /* A real term has one part, and a complex one two. */
     bool is_inverse, is_onesided;
 } Basis;
 
-/* The cosine of that many quarters of a step, which is exact on the axes. */
+/* cos(pi / 2 * quarters / length), which is exact at the multiples of a right angle. */
 static double cosine(int64_t quarters, int64_t length) {
     static const double AXES[] = {1, 0, -1, 0};
     return quarters % length ? cos(M_PI / 2 * (double)quarters / (double)length) : AXES[quarters / length];

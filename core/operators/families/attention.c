@@ -126,7 +126,8 @@ static Node *attention(Builder *builder) {
                   &(AttentionOperands){values[0], values[1], values[2], .bias = builder_argument(builder, "bias")});
 }
 
-/* The two names have one signature, and the bias decides between them. */
+/* `nn.attention` and `nn.attention_bias` take the same arguments. A call is respelled as the one that suits whether
+ * it has a bias. */
 static Node *respell_attention(Builder *builder) {
     bool has_bias = builder_argument(builder, "bias");
     if (has_bias == builder->row->variant)

@@ -103,7 +103,8 @@ static Node *respell_assert(Builder *builder) {
 static Node *infer_assert(Builder *builder, Node *built) {
     Node *type = type_of(builder->context, builder_argument(builder, "condition"));
     bool is_scalar = type->kind == NODE_PRIM_TYPE || (type->kind == NODE_TENSOR_TYPE && type->value.integer <= 0);
-    if (type->kind != NODE_ANY_TYPE && (!is_scalar || (!dtype_is_void(type->dtype) && type->dtype.code != TYPE_BOOL)))
+    bool may_be_bool = dtype_is_void(type->dtype) || type->dtype.code == TYPE_BOOL;
+    if (type->kind != NODE_ANY_TYPE && !(is_scalar && may_be_bool))
         builder_fail(builder, "the condition must be one bool");
     return infer_nothing(builder, built);
 }
@@ -123,8 +124,9 @@ static Node *infer_shape_of(Builder *builder, Node *built) {
 static Node *infer_tensor_to_shape(Builder *builder, Node *built) {
     (void)built;
     Node *type = type_of(builder->context, builder->arguments[0]), *shape = type_shape(type);
-    if ((type->value.integer != 1 && type->value.integer != UNKNOWN_RANK) ||
-        !(dtype_is_void(type->dtype) || dtype_is_integer(type->dtype)))
+    bool may_be_vector = type->value.integer == 1 || type->value.integer == UNKNOWN_RANK;
+    bool may_hold_integers = dtype_is_void(type->dtype) || dtype_is_integer(type->dtype);
+    if (!may_be_vector || !may_hold_integers)
         builder_fail(builder, "the tensor must be a vector of integers");
     Node *length = shape ? item_of(shape, 0) : NULL;
     if (node_is(length, NODE_INTEGER) && length->value.integer > MAXIMUM_RANK)

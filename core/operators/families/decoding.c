@@ -87,7 +87,7 @@ static int check_update(Builder *builder, Node *cache, Node *update) {
     return axis;
 }
 
-/* The new rows may wrap around, and so are no box of the cache. */
+/* The new rows may wrap around the end of the cache, so they are not one slice of it, and are written by loops. */
 static Node *update_circular(Builder *builder, Node *cache, Node *update, int axis) {
     Node *result = builder_copy(builder, "cache", cache), *rows = GREATEST(size_of(cache, axis), 1);
     Node *point = builder_for_each(builder, LOOP_PARALLEL, buffer_shape(update));

@@ -66,7 +66,7 @@ static Node *softmax_stages(Builder *builder, Softmax softmax) {
         Node *sink = MINUS(of_row(builder, rows, softmax.sinks, axes), of_row(builder, rows, maximum, axes));
         sum = PLUS(sum, MATH(EXP, sink));
     }
-    /* The greatest element adds 1 to the sum, so only a row of zeros has less. */
+    /* The greatest element adds 1 to the sum. Only a row that is all masked sums to less, and it must give zeros. */
     Node *reciprocal =
         row_stage(builder, "reciprocal", rows, axes, OVER(1, softmax.is_masked ? GREATEST(sum, 0.5) : sum));
     axes = fresh_axes(builder, rows);

@@ -58,7 +58,8 @@ static Node *pad(Builder *builder) {
         if (mode != PAD_CONSTANT)
             folded[i] = source_index(builder, mode, indices[i], size, before, after);
     }
-    /* Folding leaves an index of the interior as it is, but the plain one is seen to be contiguous. */
+    /* The folded indices would be right for the interior too, but only a load at the plain ones is seen to be
+     * contiguous. */
     size_t rank = (size_t)rank_of(data);
     Node *value = make_load(context, data, indices, rank);
     if (condition)

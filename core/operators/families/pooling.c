@@ -125,7 +125,7 @@ static Node *sum_pool(Builder *builder) {
     return builder_stage(builder, "sum_pool", pooling.axes, CAST(element->dtype, sum));
 }
 
-/* Each dimension's factor then depends on its own axis only. */
+/* Converts a window's count of elements factor by factor, so that each conversion depends on one axis only. */
 static Node *count_as(Context *context, DataType dtype, Node *count) {
     if (count->kind != NODE_MULTIPLY)
         return CAST(dtype, simplify(context, count));

@@ -1,4 +1,9 @@
-/* Resizing. Interpolation is a pass for each dimension, which reads its pixels and weights from small tables. */
+/* Resizing. Interpolation is a pass for each dimension, which reads its pixels and weights from small tables. A
+ * linear pass along the rows is
+ *
+ *     y[i, j] = x[first[i], j] * near[i] + x[second[i], j] * far[i]
+ *
+ * so positions are worked out once for each row, and not for each pixel. */
 #include "core/ir/walk.h"
 #include "core/operators/families.h"
 #include "core/operators/families/interpolation.h"

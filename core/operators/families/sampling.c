@@ -174,7 +174,7 @@ static Node *for_each_sample(Builder *builder, const RegionOfInterest *region, N
 }
 
 static Node *roi_align(Builder *builder) {
-    /* The last takes the largest weighted neighbour in place of a sample's sum of them, as ONNX does. */
+    /* With MAXIMUM_TERM a sample is the largest of its weighted neighbours and not their sum, as in ONNX. */
     enum { AVERAGE, MAXIMUM, MAXIMUM_TERM };
     int mode = builder_choice(builder, "mode", "avg|max|max_term");
     NodeKind combiner = mode == AVERAGE ? NODE_ADD : NODE_MAXIMUM;

@@ -100,7 +100,8 @@ typedef struct {
     NodeList undeclared;
 } UndeclaredSearch;
 
-/* The text of a `T.Let` does not define its variable. */
+/* Lists the scalar variables that the function uses and that nothing in its text defines. A `T.Let` does not count
+ * as a definition. */
 static WalkStep find_undeclared(void *state, Node *node) {
     UndeclaredSearch *search = state;
     if (node->kind != NODE_LET)

@@ -197,7 +197,8 @@ static Node *as_static_shape(Reader *reader, Object sizes) {
     return shape;
 }
 
-/* Any other variant is the value. */
+/* The variant of a function whose second argument fills the array. Any other variant is itself the number that fills
+ * it. */
 enum { FILL_WITH_ARGUMENT = -1 };
 
 static Object call_filled(ScriptCall *call) {

@@ -160,7 +160,7 @@ static Object call_reduce(ScriptCall *call) {
     return total;
 }
 
-/* The sources may be lazy themselves, so whoever holds the iterator holds them. */
+/* An iterator over the items. It is linked to those of its sources that are lazy, since using it uses them up too. */
 static Object iterator_over(ScriptCall *call, const ObjectList *items, Object sources, Laziness laziness) {
     ObjectList lazy = {0};
     OBJECT_FOR_EACH (source, sources) {

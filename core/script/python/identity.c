@@ -14,7 +14,7 @@ Object identity_give(Reader *reader, Object object) {
     return object;
 }
 
-/* The count of all that a lazy object would notice. */
+/* How many changes there have been that would affect a lazy object. A generator also sees names being rebound. */
 static uint64_t changes_seen(const Reader *reader, Laziness laziness) {
     return reader->python.changes + (laziness == LAZY_GENERATOR ? reader->python.rebindings : 0);
 }
@@ -47,7 +47,8 @@ static void require_fresh(Reader *reader, Identity *identity, const char *name) 
         identity->changed = reader->context->location;
 }
 
-/* Returns whether the object will be as good at its next use, if nothing changes until then. */
+/* Fails if the object or any part of it may have changed or been used up. Returns whether it can be used again,
+ * which a lazy one cannot. */
 static bool require_whole(Reader *reader, Object object, const char *name) {
     Identity *identity = object.identity;
     if (identity && identity->changed)

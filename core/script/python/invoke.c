@@ -186,7 +186,8 @@ static Object call_object(Reader *reader, Object callee, Arguments *arguments) {
     Object positional = object_of_items(OBJECT_TUPLE, &arguments->positional);
     if (object_is_node(callee, NODE_BUFFER))
         return object_node(buffer_subscript(reader, callee, positional));
-    if (!reader->place.body || arguments->keywords.count || (callee.kind != OBJECT_FUNCTION && !relax_is_value(callee)))
+    bool is_callable = callee.kind == OBJECT_FUNCTION || relax_is_value(callee);
+    if (!reader->place.body || arguments->keywords.count || !is_callable)
         object_fail(reader, callee, "a function");
     return object_node(reader->place.function->dialect == DIALECT_TIR ? tir_call(reader, callee, positional)
                                                                       : relax_call(reader, callee, positional));

@@ -138,7 +138,8 @@ static const char *find_quote_in_line(const char *at, const char *end, char quot
 
 /* Since Python 3.12 a field of an f-string may hold strings in the same quotes. `plain` is the first quote. */
 static const char *find_quote_past_fields(const char *at, const char *plain, const char *end, char quote) {
-    enum { LONGEST_FIELDS = 1000 }; /* Or a line of unclosed fields would take quadratic time. */
+    /* Without this limit, a line of unclosed fields would take quadratic time. */
+    enum { LONGEST_FIELDS = 1000 };
     const char *inner;
     end = end - plain > LONGEST_FIELDS ? plain + LONGEST_FIELDS : end;
     for (int depth = 0; at < end && !is_line_end(*at); at++) {

@@ -80,9 +80,11 @@ static Object operate_on_numbers(Reader *reader, TokenKind token, Object a, Obje
         return object_bool(token == TOKEN_LESS ? less : greater);
     if (token == TOKEN_LESS_EQUAL || token == TOKEN_GREATER_EQUAL)
         return object_bool((token == TOKEN_LESS_EQUAL ? less : greater) || object_equal(reader, a, b));
-    if (y == 0 && (token == TOKEN_SLASH || token == TOKEN_DOUBLE_SLASH || token == TOKEN_PERCENT))
+    bool divides = token == TOKEN_SLASH || token == TOKEN_DOUBLE_SLASH || token == TOKEN_PERCENT;
+    if (divides && y == 0)
         FAIL(reader, b.location, "this divides by zero");
-    if (!exact || token == TOKEN_SLASH || (token == TOKEN_DOUBLE_STAR && y < 0))
+    bool gives_fraction = token == TOKEN_SLASH || (token == TOKEN_DOUBLE_STAR && y < 0);
+    if (!exact || gives_fraction)
         return operate_on_reals(token, x, y);
     Object result = operate_on_integers(reader, token, a.integer, b.integer);
     bool logical = a.kind == OBJECT_BOOL && b.kind == OBJECT_BOOL && token >= TOKEN_BAR && token <= TOKEN_AMPERSAND;
@@ -238,8 +240,10 @@ Object operate_subscript(Reader *reader, Object object, Object index) {
         return invoke(reader, object, &index, 1);
     if (object.kind == OBJECT_PATH)
         return subscript_annotation(reader, object, index);
-    if (object_is_sequence(object) || object_is_node(object, NODE_SHAPE) || object_is_node(object, NODE_TUPLE) ||
-        (relax_is_value(object) && index.kind == OBJECT_SLICE))
+    bool has_items =
+        object_is_sequence(object) || object_is_node(object, NODE_SHAPE) || object_is_node(object, NODE_TUPLE);
+    bool slices_value = relax_is_value(object) && index.kind == OBJECT_SLICE;
+    if (has_items || slices_value)
         return subscript_sequence(reader, as_sequence(reader, object), index);
     if (relax_is_value(object))
         return relax_field(reader, object, index);

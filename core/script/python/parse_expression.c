@@ -49,7 +49,8 @@ static _Noreturn void fail_deep(Parser *parser, Location location) {
 
 static _Noreturn void fail_large(Parser *parser, Location location, int limit, const char *what) {
     parser->tree.is_too_large |= !parser->tree.errors.count;
-    parser->next = parser->end; /* There is nothing to recover. */
+    /* The rest of the file is not parsed. */
+    parser->next = parser->end;
     parser->bracket_count = 0;
     parser_fail(parser, location, "the file has more than %d %s", limit, what);
 }
@@ -228,8 +229,8 @@ static Syntax *parse_brackets(Parser *parser) {
     TokenKind closer = parser->token.kind - TOKEN_OPEN_ROUND + TOKEN_CLOSE_ROUND;
     lexer_advance(parser);
     Syntax *first = parser->token.kind == closer ? NULL : parse_item(parser);
-    if (closer == TOKEN_CLOSE_CURLY &&
-        (!first || first->kind == SYNTAX_DOUBLE_STAR || parser->token.kind == TOKEN_COLON))
+    bool begins_like_dictionary = !first || first->kind == SYNTAX_DOUBLE_STAR || parser->token.kind == TOKEN_COLON;
+    if (closer == TOKEN_CLOSE_CURLY && begins_like_dictionary)
         return parse_dictionary(parser, location, first);
     return parse_display(parser, location, first, closer);
 }

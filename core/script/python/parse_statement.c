@@ -429,7 +429,7 @@ static Syntax *parse_compound(Parser *parser, int indent) {
 }
 
 typedef struct {
-    int outer_indent, indent; /* The latter is -1 until the first line has been met. */
+    int outer_indent, indent; /* `indent` is -1 until the block's first line has been met. */
     Location statement;
     size_t pending_count; /* Before the statement at hand. */
 } IndentedBlock;

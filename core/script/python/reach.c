@@ -107,7 +107,7 @@ static void forget(const Walker *walker, Scope *scope, const char *name, Complai
     scope_define(scope, name, (Object){.kind = OBJECT_FAULTY, .location = walker->location, .complaint = complaint});
 }
 
-/* Imports are left, or no script could follow. */
+/* Forgets every name of the scope but its imports, without which no later script could be read. */
 static void forget_all(const Walker *walker, Scope *scope) {
     reader_spend(walker->reader, scope->order.count / VISITS_PER_STEP);
     scope->wildcard = scope->wildcard ? scope->wildcard : walker->location;
@@ -612,7 +612,7 @@ static void skip(Reader *reader, const Syntax *syntax, UseExtent use, Complaint 
             add_loose(&walker, home_of(walker.scope, mention->declaration == TOKEN_GLOBAL ? NULL : mention->name),
                       mention->name, USE_WHOLE, true);
     }
-    /* The functions that it calls see the old values of its targets. */
+    /* The functions that the statement calls run before it binds its targets, so they are settled first. */
     settle(&walker);
     LIST_FOR_EACH (mention, &frame.mentions)
         if ((*mention)->bound)

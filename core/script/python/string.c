@@ -82,7 +82,7 @@ static Object fill_from_arguments(Reader *reader, Object field, void *state) {
     Object named = call_keyword(call, field.text);
     if (named.kind)
         return named;
-    /* The variant counts the empty fields so far. */
+    /* An empty field takes the next argument. The call's variant serves to count those. */
     return operate_subscript(reader, call->rest,
                              *field.text ? evaluate_text(reader, field, NULL) : object_integer(call->variant++));
 }

@@ -129,8 +129,9 @@ Node *as_type(Reader *reader, Object annotation) {
         return make_node(reader->context, NODE_TUPLE_TYPE, NULL, 0);
     if (path_names_type(annotation))
         return invoke(reader, annotation, NULL, 0).node;
-    if ((annotation.kind != OBJECT_PATH || !annotation.path->is_dtype) &&
-        (!object_is_node(annotation, NODE_VARIABLE) || !node_is_scalar(annotation.node)))
+    bool is_dtype = annotation.kind == OBJECT_PATH && annotation.path->is_dtype;
+    bool is_scalar_variable = object_is_node(annotation, NODE_VARIABLE) && node_is_scalar(annotation.node);
+    if (!is_dtype && !is_scalar_variable)
         object_fail(reader, annotation, "a type such as R.Tensor(...)");
     return as_scalar_type(reader, annotation);
 }
@@ -148,8 +149,8 @@ static Object field_at_run_time(Reader *reader, Node *tensor, const Node *type, 
                                OBJECTS(object_string(".bits"), inspect(reader, tensor, "dtype_bits", false),
                                        object_string(".lanes"), inspect(reader, tensor, "dtype_lanes", false),
                                        object_string(".type_code"), inspect(reader, tensor, "dtype_code", false)));
-    if ((!strcmp(name, "ndim") && type->value.integer == UNKNOWN_RANK) || !strcmp(name, "byte_offset") ||
-        !strcmp(name, "elem_offset"))
+    bool is_unknown_rank = !strcmp(name, "ndim") && type->value.integer == UNKNOWN_RANK;
+    if (is_unknown_rank || !strcmp(name, "byte_offset") || !strcmp(name, "elem_offset"))
         return inspect(reader, tensor, name, false);
     if (!strcmp(name, "strides") || (!strcmp(name, "shape") && !type_shape(type)))
         return inspect(reader, tensor, strcmp(name, "shape") ? "stride_i" : "shape_i", true);

@@ -126,8 +126,8 @@ static void execute_expression(Reader *reader, const Syntax *expression) {
     if (!object_is_given(value))
         return;
     Node *node = as_value(reader, value), *type = type_of(reader->context, node);
-    if (value.kind != OBJECT_MATCH_CAST && type->kind != NODE_ANY_TYPE &&
-        (type->kind != NODE_TUPLE_TYPE || type->count))
+    bool may_give_nothing = type->kind == NODE_ANY_TYPE || (type->kind == NODE_TUPLE_TYPE && !type->count);
+    if (value.kind != OBJECT_MATCH_CAST && !may_give_nothing)
         FAIL(reader, expression->location, "this gives %s, which must be bound to a name",
              node_text(reader->context, type));
     if (node->kind != NODE_VARIABLE)
@@ -216,7 +216,8 @@ static NamedBranch read_branch(Reader *reader, const Syntax *suite) {
         FAIL(reader, suite->children[suite->count - 1]->location,
              "a branch must end by binding the name of its result");
     Node *variable = binding->operands[BIND_VARIABLE], *value = binding->operands[BIND_VALUE];
-    bool is_alias = last->kind == NODE_BIND && is_atom(value); /* Then the binding is dropped. */
+    /* A last binding that only renames a value is dropped. */
+    bool is_alias = last->kind == NODE_BIND && is_atom(value);
     statements = node_rebuild(context, statements, statements->operands, statements->count - is_alias);
     LIST_PUSH(context->arena, &reader->place.function->closed, statements);
     return (NamedBranch){variable->name, MAKE(context, NODE_BODY, statements, is_alias ? value : variable)};
@@ -227,9 +228,9 @@ static Node *as_test(Reader *reader, Object test) {
     if (type->kind == NODE_PRIM_TYPE)
         return as_condition(reader, object_node(condition));
     Node *shape = type_shape(type), *size = shape ? make_product(reader->context, shape) : NULL;
-    if (type->kind != NODE_ANY_TYPE &&
-        (type->kind != NODE_TENSOR_TYPE || (dtype_is_float(type->dtype) && !reader->request->inspecting) ||
-         (size && !node_is_integer(size, 1))))
+    bool is_one_element = type->kind == NODE_TENSOR_TYPE && (!size || node_is_integer(size, 1));
+    bool has_fitting_dtype = !dtype_is_float(type->dtype) || reader->request->inspecting;
+    if (type->kind != NODE_ANY_TYPE && !(is_one_element && has_fitting_dtype))
         object_fail(reader, test, "a bool or an integer, as a scalar or a tensor of one element");
     return condition;
 }

@@ -151,8 +151,9 @@ static Object invoke_with_format(Reader *reader, Object callee, const Object *it
 /* A packed call of one of those is read as the operator. Any other gives no object. */
 static Object call_runtime_function(ScriptCall *call) {
     const Operator *row = call->path->row;
-    if (!call->rest.count || call->rest.items[0].kind != OBJECT_STRING ||
-        (strcmp(row->name, "call_packed") && strcmp(row->name, "call_pure_packed")))
+    bool is_packed = !strcmp(row->name, "call_packed") || !strcmp(row->name, "call_pure_packed");
+    bool names_callee = call->rest.count && call->rest.items[0].kind == OBJECT_STRING;
+    if (!is_packed || !names_callee)
         return (Object){0};
     const Object *items = call->rest.items + 1;
     size_t count = call->rest.count - 1;
@@ -179,8 +180,8 @@ Object relax_call_operator(ScriptCall *call) {
     Object first = call->rest.count ? call->rest.items[0] : call->keyword_count ? call->keywords[0].value : NONE_OBJECT;
     bool calls_kernel = text_starts_with(row->name, "call_tir");
     /* Until 2023 `call_tir` also called external functions. */
-    if (calls_kernel && !strcmp(row->name, "call_tir") &&
-        (first.kind == OBJECT_STRING || object_is_node(first, NODE_EXTERN)))
+    bool is_external = first.kind == OBJECT_STRING || object_is_node(first, NODE_EXTERN);
+    if (calls_kernel && is_external && !strcmp(row->name, "call_tir"))
         row = operator_find(call->context, "call_dps_packed");
     Node *value = apply(call, row);
     if (node_is(value, NODE_APPLY) && node_is(value->operands[APPLY_TYPE], NODE_TUPLE_TYPE))

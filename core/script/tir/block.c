@@ -79,7 +79,8 @@ static Object add_iterator(ScriptCall *call, IteratorKind kind, Node *domain, Ob
         node_create(context, NODE_ITERATOR, DTYPE_VOID, INTEGER_VALUE(kind), NODES(variable, domain, parts[2]));
     size_check_uses(reader, domain);
     size_check_uses(reader, parts[2]);
-    /* A block's iterators do not see each other, so an earlier one gives way to its binding. */
+    /* A block's iterators cannot refer to each other, so an earlier one is replaced by the value that it is bound
+     * to. */
     LIST_FOR_EACH (earlier, &block->iterators)
         if (node_uses(context, domain, (*earlier)->operands[ITERATOR_VARIABLE]) ||
             node_uses(context, parts[2], (*earlier)->operands[ITERATOR_VARIABLE]))

@@ -99,8 +99,8 @@ Node *as_typed(Reader *reader, Object object, DataType dtype) {
     Node *value = object_is_number(object) && dtype_is_float(dtype) ? scalar_literal(reader, object, dtype)
                                                                     : as_scalar(reader, object);
     bool is_handle = dtype.code == TYPE_HANDLE;
-    if (dtype_is_void(dtype) || (value->dtype.lanes != 1 && value->dtype.lanes != dtype.lanes) ||
-        is_handle != (value->dtype.code == TYPE_HANDLE))
+    bool lanes_agree = value->dtype.lanes == 1 || value->dtype.lanes == dtype.lanes;
+    if (dtype_is_void(dtype) || !lanes_agree || is_handle != (value->dtype.code == TYPE_HANDLE))
         object_fail(reader, object, text_format(reader->context->arena, "a value of type %s", dtype_name(dtype).text));
     return make_broadcast(reader->context, CAST(dtype, value), dtype.lanes);
 }

@@ -81,7 +81,7 @@ Node *expand_exp(const Lowering *lowering, Node *x) {
     Power power = split_exp(GREATEST(LEAST(x, EXP_OVERFLOWS), EXP_UNDERFLOWS), 2 * EXPONENT_BIAS);
     if (lowering->scales_floats && x->dtype.lanes % SCALED_LANES == 0)
         return scale_registers(power);
-    /* Two factors, as 2^n alone may be out of range when the result is not. */
+    /* 2^n is applied in two halves, since it may be out of range alone when the result is not. */
     Node *half = MATH(SHIFT_RIGHT, power.exponents, 1);
     return TIMES(TIMES(power.fraction, power_of_two(half)), power_of_two(MINUS(power.exponents, half)));
 }

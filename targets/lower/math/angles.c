@@ -7,7 +7,8 @@
 static const double ARCTANGENT[] = {1,        -1 / 3.0,  1 / 5.0,  -1 / 7.0,  1 / 9.0, -1 / 11.0,
                                     1 / 13.0, -1 / 15.0, 1 / 17.0, -1 / 19.0, 1 / 21.0};
 
-/* Beside any float32, these are as good as zero and infinity, but can be divided by themselves. */
+/* Compared with any float32, these float64s are as good as zero and infinity. Unlike those, each gives 1 when it is
+ * divided by itself. */
 #define TINY 0x1p-500
 #define VAST 0x1p500
 

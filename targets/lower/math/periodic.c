@@ -1,4 +1,7 @@
-/* The functions that take whole periods off their argument. In float64 that is exact while the periods are few. */
+/* The functions that take whole periods off their argument, such as the sine. In float64 that is exact while the
+ * periods are few, and a short polynomial does the rest. Larger arguments go to libm.
+ *
+ *     sin(10)  =  sin(3 pi + 0.575)  =  -sin(0.575) */
 #include "targets/lower/math/formulas.h"
 
 #include <math.h>

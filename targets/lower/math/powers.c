@@ -14,7 +14,7 @@ static const double LOGARITHM[] = {2, 2 / 3.0, 2 / 5.0, 2 / 7.0, 2 / 9.0, 2 / 11
 
 enum { FRACTION_BITS = DBL_MANT_DIG - 1, EXPONENT_BIAS = DBL_MAX_EXP - 1 };
 
-/* Its exponential is far beyond float32, and the square of that well within float64. */
+/* Arguments are clamped to this. exp(200) is far beyond float32, and even its square is well within float64. */
 enum { LARGEST_EXPONENT = 200 };
 
 /* Adding this leaves a whole number in the low bits. */

@@ -37,7 +37,8 @@ static void tenon_free_idle_chunks(TenonGpu *gpu) {
     }
 }
 
-/* What an ended capture leaves can never be used again. */
+/* Whether idle chunks should be freed: there are too many, or some belong to a capture that has ended, and so can
+ * never be used again. */
 static bool tenon_has_too_much_idle(const TenonGpu *gpu) {
     size_t count = 0, bytes = 0;
     for (const TenonChunk *chunk = gpu->free_chunks; chunk; chunk = chunk->next) {

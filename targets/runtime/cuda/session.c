@@ -178,7 +178,8 @@ static int32_t tenon_record_write(TenonSession *session, void *destination, cons
     int result = kept ? tenon_upload_now(queue->gpu, kept, host, (size_t)bytes) : TENON_DRIVER_OUT_OF_MEMORY;
     tenon_give_chunk(queue->gpu, &queue->released, kept);
     if (kept)
-        queue->released->stream = kept; /* No stream has this handle. */
+        /* No stream has this handle, so no call is given the chunk again. */
+        queue->released->stream = kept;
     pthread_mutex_unlock(&queue->gpu->lock);
     return result ? tenon_check_driver(session, result, "write a tensor")
                   : tenon_cuda_copy(session, destination, kept, bytes);

@@ -84,7 +84,7 @@ TENON_INTERNAL double tenon_seconds(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
-/* They start at a huge page, so more is mapped and both ends are cut off. */
+/* The pages must start on the boundary of a huge page, so this maps one more of those and unmaps both ends. */
 TENON_INTERNAL void *tenon_map_pages(size_t bytes) {
     char *room = mmap(NULL, bytes + TENON_HUGE_PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0);
     if (room == MAP_FAILED)

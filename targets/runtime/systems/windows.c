@@ -147,7 +147,7 @@ TENON_INTERNAL void tenon_unmap_pages(void *memory, size_t bytes) {
     tenon_VirtualFree(memory, 0, TENON_PAGES_RELEASED);
 }
 
-/* Here they take a privilege that programs do not have. */
+/* On Windows, huge pages take a privilege that ordinary programs do not have. */
 TENON_INTERNAL void tenon_advise_pages(const void *memory, size_t bytes, bool are_huge) {
     (void)memory, (void)bytes, (void)are_huge;
 }

@@ -148,7 +148,8 @@ OnnxContainer sequence_append(OnnxCall *call, OnnxContainer sequence, Node *tens
     DataType dtype = sequence_dtype(sequence);
     if (!dtype_is_void(dtype) && !dtype_equal(dtype, tensor_dtype(tensor)))
         ONNX_FAIL(call, "the tensors of a sequence must have one dtype");
-    enum { LONGEST_GROWING_LIST = 2048 }; /* A list is copied each time, so a longer one is packed. */
+    /* Appending to a list copies it, so a longer one is packed into a tensor. */
+    enum { LONGEST_GROWING_LIST = 2048 };
     if (sequence.kind == CONTAINER_LISTED && sequence.items->count < LONGEST_GROWING_LIST)
         return sequence_listed(items_join(sequence.items, LIST_OF(tensor)));
     sequence = sequence_pack(call, sequence, dtype, shared_sizes(call, sequence, tensor_shape(tensor)));

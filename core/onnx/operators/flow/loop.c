@@ -87,7 +87,8 @@ static void pass_stack(LoopTrial *trial, OnnxCall *outside, size_t position) {
     Node *sizes = stack_sizes(trial, position);
     Node *stack = part_take_tensor(call, &trial->parameters, tensor_dtype(row), sizes);
     Node *next = stack;
-    if (!node_is_integer(trial->trips, 0)) /* Otherwise no row would fit. */
+    /* A loop that makes no trips has an empty stack, in which no row would fit. */
+    if (!node_is_integer(trial->trips, 0))
         next = (sizes_vary(sizes) ? pile_push : pile_put)(call, stack, trial->index, R("expand_dims", row, INDEX(0)));
     pass(trial, zeros_of(outside, tensor_dtype(row), sizes), next);
 }
@@ -217,7 +218,7 @@ static void peel(OnnxCall *call, OnnxLoop *loop, const char *obstacle) {
 
 void onnx_loop(OnnxCall *call, OnnxLoop *loop) {
     loop->stacks = ARENA_NEW(call->context->arena, Node *, loop->stack_count);
-    /* A streaming model makes one step in each call. */
+    /* A loop of one trip, as in a streaming model that makes one step in each call, is built without the loop. */
     bool is_single = node_is_integer(limit_of(call, loop), 1);
     const char *obstacle = is_single ? NULL : build_loop(call, loop);
     if (is_single)
