@@ -10,7 +10,7 @@ from .arrays import save_weights
 
 RELEASED = Path(__file__).parents[1] / "integration" / "released"
 VERSIONS = sorted(path.name for path in RELEASED.iterdir() if path.is_dir())
-X, W = np.float32([[1, 0], [1, 1]]), np.float32([[1, 2], [3, 4]])
+X, W = np.array([[1, 0], [1, 1]], "float32"), np.array([[1, 2], [3, 4]], "float32")
 
 
 def copy_programs(version: str, folder: Path) -> None:
