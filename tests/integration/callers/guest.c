@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #define CHECK(claim) \
     ((claim) ? (void)0 : (fprintf(stderr, "line %d: %s\n%s\n", __LINE__, #claim, guest_error()), exit(1)))
@@ -101,6 +100,19 @@ static void test_modes(void) {
     CHECK(uses > 0);
 }
 
+/* What getrusage gives would include the process that started this one. */
+static int64_t peak_resident_bytes(void) {
+    static const char FIELD[] = "VmHWM:";
+    FILE *status = fopen("/proc/self/status", "r");
+    CHECK(status);
+    int64_t kilobytes = 0;
+    for (char line[256]; fgets(line, sizeof line, status);)
+        if (!strncmp(line, FIELD, strlen(FIELD)))
+            kilobytes = strtoll(line + strlen(FIELD), NULL, 10);
+    CHECK(!fclose(status) && kilobytes > 0);
+    return kilobytes * 1024;
+}
+
 /* The program's own allocations come between the library's, as they would to pin the holes of a heap. */
 static void test_varying_sizes(void) {
     enum { MOST = 8 << 20, CALLS = 150 };
@@ -114,8 +126,7 @@ static void test_varying_sizes(void) {
         CHECK(guest_total(&x, &result, NULL) == TENON_OK && (kept[i] = malloc(1 << 20)));
         guest_release(&result);
     }
-    struct rusage usage;
-    CHECK(!getrusage(RUSAGE_SELF, &usage) && usage.ru_maxrss * 1024 < 4 * largest);
+    CHECK(peak_resident_bytes() < 4 * largest);
 }
 
 int main(int count, char **words) {
