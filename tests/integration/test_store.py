@@ -210,7 +210,7 @@ def test_a_failed_step_names_its_line(project):
     (project.folder / "broken").touch()
     for _ in range(2):  # Under Ninja, and then as the only unit left.
         errors = project.tenon(*project.words(*options), status=1).stderr
-        assert re.match(r"model\.py:\d+:\d+: error: .*status 7:\nout of luck", errors)
+        assert re.match(r"model\.py:\d+:\d+: error: .*status 7:\n +def .*\n +\^\nout of luck", errors)
         project.edit(decay=0.5)
         project.build(*options)
         project.edit(decay=0.375)
