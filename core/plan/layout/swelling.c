@@ -107,7 +107,10 @@ bool limit_swelling(Context *context, SharedPlan *shared, Node *planned) {
     LIST_FOR_EACH (account, &ledger.listed)
         excess += (*account)->stored_bytes - MOST_GROWTH * (*account)->bytes;
     bool is_changed = false;
-    for (WeightAccount *worst; excess > 0 && (worst = find_most_swollen(&ledger)); excess -= swelling_of(worst))
+    WeightAccount *worst;
+    while (excess > 0 && (worst = find_most_swollen(&ledger))) {
         is_changed = worst->usage->is_argument = true;
+        excess -= swelling_of(worst);
+    }
     return is_changed;
 }
