@@ -81,3 +81,17 @@ def test_a_symbolic_image_has_a_small_workspace_too(tenon):
     workspace_bytes = ctypes.CDLL(str(library)).model_main_workspace_bytes
     workspace_bytes.argtypes, workspace_bytes.restype = [ctypes.c_int64] * 2, ctypes.c_int64
     assert 0 < workspace_bytes(2160, 3840) < 0.6 * 4 * CHANNELS * 2160 * 3840
+
+
+def test_the_scores_of_attention_are_not_computed_in_bands(tenon):
+    script = """
+        @R.function
+        def main(x: R.Tensor((1, 16, 4000), "float32"), w: R.Tensor((16, 16, 3), "float32")):
+            q = R.permute_dims(R.nn.conv1d(x, w, padding=1), axes=[0, 2, 1])
+            scores = R.matmul(q, R.permute_dims(q, axes=[0, 2, 1]))
+            return R.matmul(R.nn.softmax(scores), q)
+    """
+    library = tenon.build(script)
+    profile = tenon("bench", library, "--profile", "--seconds", "0").stdout
+    assert "attention" in profile
+    assert "matmul" not in profile and "softmax" not in profile
