@@ -25,8 +25,9 @@ def main(build: Path) -> None:
     kit, stand_in = build / "gpu-kit", build / "tests" / "cuda" / "libcuda.so.1"
     shutil.rmtree(kit, ignore_errors=True)
     copy(stand_in, kit / "stand-in.so")
-    for name, target in {"run.py": "run", "trial.py": "trial.py", "networks.py": "networks.py"}.items():
-        copy(HERE / name, kit / target)
+    copy(HERE / "run.py", kit / "run")
+    for name in ("trial.py", "networks.py", "commands.py"):
+        copy(HERE / name, kit / name)
     for name in TESTS:
         copy(HERE.parent / name, kit / "tests" / name)
     copy(HERE.parents[1] / MANUAL, kit / MANUAL)

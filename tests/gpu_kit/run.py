@@ -21,6 +21,8 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from commands import build_command
+
 KIT = Path(__file__).resolve().parent
 TESTS = KIT / "tests"
 PARTS = ("tests", "models", "threads")
@@ -238,18 +240,7 @@ class Trial:
 
     def time_cpu(self) -> None:
         kit, times = self.kit, []
-        build = [
-            "tenon",
-            "build",
-            "model.py",
-            "--params",
-            "model.safetensors",
-            "--weights",
-            "external",
-            "-o",
-            "libcpu.so",
-        ]
-        is_good, text = kit.command(build, kit.seconds_until(1), self.folder)
+        is_good, text = kit.command(build_command("libcpu.so"), kit.seconds_until(1), self.folder)
         for count in (1, 2, 4, 8, 16):
             if is_good and count <= len(os.sched_getaffinity(0)):
                 is_good, text = kit.bench(self.folder, "libcpu.so", 1, {"TENON_NUM_THREADS": str(count)})

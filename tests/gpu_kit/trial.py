@@ -17,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from commands import SCRIPT, WEIGHTS, build_command
 from networks import ARCHITECTURES, Network
 
 ERRORS = {"float32": 1e-4, "bfloat16": 6e-2}  # The most, relative to the norm of the result in float32.
@@ -31,7 +32,7 @@ def save_weights(weights: Mapping[str, torch.Tensor]) -> None:
         dtype = "BF16" if tensor.dtype == torch.bfloat16 else "F32"
         header[name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": [end, end := end + tensor.nbytes]}
     text = json.dumps(header).encode()
-    with open("model.safetensors", "wb") as file:
+    with open(WEIGHTS, "wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         for tensor in weights.values():
             tensor.view(torch.uint8).numpy().tofile(file)
@@ -46,25 +47,13 @@ def relative_error(got: torch.Tensor, wanted: torch.Tensor) -> float:
 
 
 def check_tenon(net: Network, architecture: str, wanted: torch.Tensor) -> None:
-    Path("model.py").write_text(net.script())
+    Path(SCRIPT).write_text(net.script())
     save_weights(net.weights)
     arguments = [f"argument{number:03}.npy" for number in range(len(net.inputs))]
     for path, tensor in zip(arguments, net.inputs.values(), strict=True):
         np.save(path, widened(tensor).numpy())
-    build = [
-        "tenon",
-        "build",
-        "model.py",
-        "--params",
-        "model.safetensors",
-        "--weights",
-        "external",
-        "-j",
-        "4",
-        "--report",
-        "report.json",
-    ]
-    subprocess.run([*build, "--target", "cuda", "--cuda-arch", architecture, "-o", "libgpu.so"], check=True)
+    options = ["--target", "cuda", "--cuda-arch", architecture, "-j", "4", "--report", "report.json"]
+    subprocess.run(build_command("libgpu.so", *options), check=True)
     subprocess.run(["tenon", "run", "libgpu.so", *arguments, "-o", "results"], check=True)
     error = relative_error(torch.from_numpy(np.load("results/0.npy")), wanted)
     print(f"Tenon's relative error is {error:.1e}", flush=True)
