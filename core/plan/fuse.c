@@ -286,6 +286,15 @@ static Node *inline_load(void *state, Node *load) {
     return result;
 }
 
+/* What a plan says of its stage's reduction goes wherever the reduction does. */
+static Node *with_plan_of_reduction(Context *context, Node *stage, const Node *inlined) {
+    static const char *const keys[] = {PLAN_DOT, PLAN_CODED, PLAN_SKIPS};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (stage_plan(inlined, keys[i]))
+            stage = stage_with_plan(context, stage, keys[i], stage_plan(inlined, keys[i]));
+    return stage;
+}
+
 static void inline_value(Context *context, const Value *value, Value *user) {
     Inlining inlining = {context, value, 0};
     Node *expression =
@@ -295,10 +304,7 @@ static void inline_value(Context *context, const Value *value, Value *user) {
     user->stage = node_with(context, user->stage, STAGE_VALUE, expression);
     user->fusion.absorbed += inlining.computations;
     user->traits.is_ragged |= value->traits.is_ragged;
-    if (stage_plan(value->stage, PLAN_CODED))
-        user->stage = stage_with_codes(context, user->stage, stage_dot(value->stage));
-    if (stage_plan(value->stage, PLAN_SKIPS))
-        user->stage = stage_with_plan(context, user->stage, PLAN_SKIPS, make_bool(context, true));
+    user->stage = with_plan_of_reduction(context, user->stage, value->stage);
     if (is_main)
         user->name = value->name;
     /* A kernel has only one source line. That of a stage which can fail comes first, and then that of the main work. */
@@ -367,7 +373,8 @@ static void drop_repeated_users(Value *value) {
 }
 
 /* Returns whether the value is still needed. */
-static bool fuse_value(Graph *graph, Value *value) {
+static bool fuse_value(void *state, Value *value) {
+    Graph *graph = state;
     Context *context = graph->context;
     NodeList reads = loads_in(context, stage_value(value->stage));
     Nature nature = nature_of(graph, value);
@@ -392,39 +399,6 @@ static bool fuse_value(Graph *graph, Value *value) {
     return needed;
 }
 
-static void add_assertion(Context *context, Steps *steps, Node *condition, const char *message) {
-    if (!prove(context, condition))
-        LIST_PUSH(context->arena, steps,
-                  (Step){.statement = MAKE(context, NODE_ASSERT, condition, make_string(context, message))});
-}
-
-/* Nothing will be allocated for a value that has been inlined, and so nothing would notice that its size is negative or
- * overflows. The latter takes a symbolic axis along which it only repeats. */
-void check_sizes(Context *context, const Value *value, Steps *steps) {
-    bool repeats = false;
-    context->location = value->stage->location;
-    NODE_FOR_EACH (axis, stage_axes(value->stage)) {
-        Node *extent = axis_extent(*axis);
-        if (extent->variables) {
-            repeats |= !node_uses(context, stage_value(value->stage), *axis);
-            add_assertion(context, steps, AT_LEAST(extent, 0), "a size is negative");
-        }
-    }
-    if (repeats)
-        add_assertion(context, steps, LESS(value_size(context, value), INT64_MAX / 2), "a size is too large");
-}
-
 void fuse_stages(Graph *graph) {
-    Context *context = graph->context;
-    Steps old = graph->steps;
-    bool *is_kept = ARENA_NEW(context->arena, bool, old.count);
-    for (size_t i = old.count; i-- > 0;)
-        is_kept[i] = !old.items[i].value || fuse_value(graph, old.items[i].value);
-    graph->steps = (Steps){0};
-    for (size_t i = 0; i < old.count; i++) {
-        if (is_kept[i])
-            LIST_PUSH(context->arena, &graph->steps, old.items[i]);
-        else
-            check_sizes(context, old.items[i].value, &graph->steps);
-    }
+    graph_keep_values(graph, fuse_value, graph);
 }

@@ -1,4 +1,4 @@
-/* Making and finding the values of a graph. */
+/* Making, finding and dropping the values of a graph. */
 #include "core/plan/graph.h"
 
 #include "core/arithmetic/simplify.h"
@@ -96,4 +96,78 @@ Node *value_at(Context *context, const Value *value, const Node *load) {
 
 Node *value_size(Context *context, const Value *value) {
     return simplify(context, make_product(context, buffer_shape(value->buffer)));
+}
+
+Map graph_find_readers(const Graph *graph) {
+    Arena *arena = graph->context->arena;
+    Map readers = {.arena = arena};
+    LIST_FOR_EACH (step, &graph->steps) {
+        NodeList loads = loads_in(graph->context, step->value ? stage_value(step->value->stage) : NULL);
+        LIST_FOR_EACH (load, &loads) {
+            const Value *source = graph_source(graph, *load);
+            Values *own = map_get(&readers, source);
+            if (!own)
+                map_put(&readers, source, own = ARENA_NEW(arena, Values, 1));
+            LIST_PUSH(arena, own, step->value);
+        }
+    }
+    return readers;
+}
+
+Values readers_of(const Map *readers, const Value *value) {
+    const Values *own = map_get(readers, value);
+    return own ? *own : (Values){0};
+}
+
+/* Dropping */
+
+static void add_assertion(Context *context, Steps *steps, Node *condition, const char *message) {
+    if (!prove(context, condition))
+        LIST_PUSH(context->arena, steps,
+                  (Step){.statement = MAKE(context, NODE_ASSERT, condition, make_string(context, message))});
+}
+
+/* Nothing will be allocated for a value that has been dropped, and so nothing would notice that its size is negative or
+ * overflows. The latter takes a symbolic axis along which it only repeats. */
+void check_sizes(Context *context, const Value *value, Steps *steps) {
+    bool repeats = false;
+    context->location = value->stage->location;
+    NODE_FOR_EACH (axis, stage_axes(value->stage)) {
+        Node *extent = axis_extent(*axis);
+        if (extent->variables) {
+            repeats |= !node_uses(context, stage_value(value->stage), *axis);
+            add_assertion(context, steps, AT_LEAST(extent, 0), "a size is negative");
+        }
+    }
+    if (repeats)
+        add_assertion(context, steps, LESS(value_size(context, value), INT64_MAX / 2), "a size is too large");
+}
+
+void graph_keep_values(Graph *graph, bool (*is_needed)(void *state, Value *value), void *state) {
+    Context *context = graph->context;
+    Steps old = graph->steps;
+    bool *is_kept = ARENA_NEW(context->arena, bool, old.count);
+    for (size_t i = old.count; i-- > 0;)
+        is_kept[i] = !old.items[i].value || is_needed(state, old.items[i].value);
+    graph->steps = (Steps){0};
+    for (size_t i = 0; i < old.count; i++) {
+        if (is_kept[i])
+            LIST_PUSH(context->arena, &graph->steps, old.items[i]);
+        else
+            check_sizes(context, old.items[i].value, &graph->steps);
+    }
+}
+
+/* `read` is the set of buffers that the live values after this one load from. */
+static bool is_live(void *read, Value *value) {
+    if (!value->is_pinned && !map_get(read, value->buffer))
+        return false;
+    NodeList loads = loads_in(value->stage->context, stage_value(value->stage));
+    LIST_FOR_EACH (load, &loads)
+        map_put(read, (*load)->operands[LOAD_BUFFER], *load);
+    return true;
+}
+
+void drop_dead_values(Graph *graph) {
+    graph_keep_values(graph, is_live, &(Map){.arena = graph->context->arena});
 }

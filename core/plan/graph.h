@@ -153,6 +153,16 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
 Value *graph_source(const Graph *graph, const Node *load); /* What a LOAD reads. */
 Node *value_size(Context *context, const Value *value);    /* In elements. */
 
+/* For each value, the stages that read it as they now stand, in order, and once for each of their distinct loads. */
+Map graph_find_readers(const Graph *graph);
+Values readers_of(const Map *readers, const Value *value);
+
+/* Adds the checks of a value's sizes that allocating it would have made. */
+void check_sizes(Context *context, const Value *value, Steps *steps);
+
+/* Asks `is_needed` of each stage, the last first, and leaves only those checks of the others. */
+void graph_keep_values(Graph *graph, bool (*is_needed)(void *state, Value *value), void *state);
+
 /* An axis for a value that the planner makes. Equal layers get the same one, and so share their kernels. */
 Node *graph_axis(Graph *graph, const char *role, size_t position, Node *extent);
 
@@ -177,9 +187,6 @@ void arrange_attention(Graph *graph, Value *value);
 Node *guess_typical_sizes(Context *context, Node *function);
 Node *size_with_typical(Context *context, const Node *variable, int64_t typical); /* A new variable. */
 
-/* fuse.c: adds the checks of a value's sizes that allocating it would have made. */
-void check_sizes(Context *context, const Value *value, Steps *steps);
-
 /* layout/codes.c. A product has unpacked `codes` from a quantized weight, `per_byte` neighbours along the channel from
  * each byte. They equal `stored`, which loads from one new constant. Both are int32. */
 void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, int per_byte);
@@ -195,6 +202,7 @@ bool limit_swelling(Context *context, SharedPlan *shared, Node *planned);
 void import_body(Graph *graph, Node *body);
 void mark_constants(Graph *graph);
 void join_attention(Graph *graph);
+void drop_dead_values(Graph *graph); /* graph.c: those on which no result depends, such as attention's scores. */
 void cut_into_bands(Graph *graph);
 void encode_quantized_products(Graph *graph); /* And those that go to bytes, which is faster than Winograd's way. */
 void apply_winograd(Graph *graph);

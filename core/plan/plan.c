@@ -22,6 +22,7 @@ static Node *plan_statements(Planner *planner, Node *body) {
     import_body(&graph, body);
     mark_constants(&graph);
     join_attention(&graph);
+    drop_dead_values(&graph);
     cut_into_bands(&graph);
     encode_quantized_products(&graph);
     apply_winograd(&graph);

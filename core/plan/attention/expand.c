@@ -31,7 +31,8 @@ static void mark_descendants(Expander *expander, const Value *value) {
     if (is_too_late || map_get(&expander->descends, value) || expander->descends.count > MOST_OPENED)
         return;
     map_put(&expander->descends, value, expander);
-    LIST_FOR_EACH (reader, &lineage_of(expander, value)->readers)
+    Values readers = readers_of(expander->candidate->readers, value);
+    LIST_FOR_EACH (reader, &readers)
         mark_descendants(expander, *reader);
 }
 
@@ -120,10 +121,12 @@ static bool has_passed(const Expander *expander, const Value *value) {
 }
 
 static bool has_other_readers(const Expander *expander) {
-    LIST_FOR_EACH (passed, &expander->passed)
-        LIST_FOR_EACH (reader, &lineage_of(expander, *passed)->readers)
+    LIST_FOR_EACH (passed, &expander->passed) {
+        Values readers = readers_of(expander->candidate->readers, *passed);
+        LIST_FOR_EACH (reader, &readers)
             if (*reader != expander->candidate->result && !has_passed(expander, *reader))
                 return true;
+    }
     return false;
 }
 

@@ -3,7 +3,7 @@
  *
  *     s = q @ k;  p = softmax(s * c + mask);  y = p @ v   becomes   y = sum(j: exp(...) * v[j]) / sum(j: exp(...))
  *
- * The values in between lose their reader, and fusion drops them. */
+ * The values in between lose their reader, and `drop_dead_values` then removes them. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -48,8 +48,7 @@ static void trace_lineage(Graph *graph, Map *lineages, Value *value) {
     NodeList loads = loads_in(context, stage_value(value->stage));
     LIST_FOR_EACH (load, &loads) {
         const Value *source = graph_source(graph, *load);
-        Lineage *earlier = lineage_of(graph, lineages, source);
-        LIST_PUSH(context->arena, &earlier->readers, value);
+        const Lineage *earlier = lineage_of(graph, lineages, source);
         own->is_formula &= earlier->is_formula;
         own->is_dear |= earlier->is_dear;
         if (!reduces && earlier->dots && (!own->dots || earlier->has_powers > own->has_powers)) {
@@ -118,9 +117,9 @@ static const Dot *choose_dot(const AttentionMatch *candidate) {
     return dot && dtype_equal(dot->sum, attention->value->dtype) ? dot : plain_dot();
 }
 
-static void join_if_attention(Graph *graph, const Map *lineages, Value *value, Steps *steps) {
+static void join_if_attention(Graph *graph, const Map *lineages, const Map *readers, Value *value, Steps *steps) {
     Context *context = graph->context;
-    AttentionMatch candidate = {graph, lineages, value, NULL, {0}};
+    AttentionMatch candidate = {graph, lineages, readers, value, NULL, {0}};
     Node *factor = match_weights(&candidate, BINARY_LEFT);
     factor = factor ? factor : match_weights(&candidate, BINARY_RIGHT);
     if (!factor)
@@ -135,14 +134,14 @@ static void join_if_attention(Graph *graph, const Map *lineages, Value *value, S
 }
 
 void join_attention(Graph *graph) {
-    Map lineages = {.arena = graph->context->arena};
+    Map lineages = {.arena = graph->context->arena}, readers = graph_find_readers(graph);
     LIST_FOR_EACH (step, &graph->steps)
         if (step->value)
             trace_lineage(graph, &lineages, step->value);
     Steps steps = {0};
     LIST_FOR_EACH (step, &graph->steps) {
         if (step->value && sums_products(graph->context, step->value))
-            join_if_attention(graph, &lineages, step->value, &steps);
+            join_if_attention(graph, &lineages, &readers, step->value, &steps);
         LIST_PUSH(graph->context->arena, &steps, *step);
     }
     graph->steps = steps;

@@ -11,13 +11,12 @@ typedef struct {
     bool has_powers;   /* An exponential lies on the way from that. */
     bool is_formula;   /* It is made from indices and literals alone. */
     bool is_dear;      /* It is a formula that takes a function such as log for each element of a matrix. */
-    Values readers;
 } Lineage;
 
 /* A sum of products that may be attention's second. */
 typedef struct {
     Graph *graph;
-    const Map *lineages; /* By value. */
+    const Map *lineages, *readers; /* By value. */
     Value *result;
     const Value *dots;
     Attention attention;

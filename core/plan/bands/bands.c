@@ -98,30 +98,15 @@ static bool has_large_value(const Graph *graph) {
     return false;
 }
 
-/* The set of values that a result depends on. Attention leaves its scores unread, and bands would keep them alive. */
-static Map find_live_values(Graph *graph) {
-    Map live = {.arena = graph->context->arena};
-    for (size_t i = graph->steps.count; i-- > 0;) {
-        Value *value = graph->steps.items[i].value;
-        if (!value || !(value->is_pinned || map_get(&live, value)))
-            continue;
-        map_put(&live, value, value);
-        NodeList loads = loads_in(graph->context, stage_value(value->stage));
-        LIST_FOR_EACH (load, &loads)
-            map_put(&live, graph_source(graph, *load), value);
-    }
-    return live;
-}
-
 void cut_into_bands(Graph *graph) {
     if (graph->machine->is_gpu || !has_large_value(graph))
         return;
     Arena *arena = graph->context->arena;
-    Map usages = survey_values(graph), live = find_live_values(graph);
+    Map usages = survey_values(graph);
     Steps old = graph->steps;
     Chain **chains = ARENA_NEW(arena, Chain *, old.count);
     for (size_t i = old.count; i-- > 0;) {
-        chains[i] = old.items[i].value && map_get(&live, old.items[i].value) ? find_chain(graph, &usages, i) : NULL;
+        chains[i] = old.items[i].value ? find_chain(graph, &usages, i) : NULL;
         for (size_t j = 0; chains[i] && j < chains[i]->members.count; j++)
             ((ValueUsage *)map_get(&usages, chains[i]->members.items[j]))->is_banded = true;
     }

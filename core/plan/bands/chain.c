@@ -38,12 +38,13 @@ static int dimension_behind(const Graph *graph, const Value *value, Node *index)
     return -1;
 }
 
-static int find_row_dimension(const Graph *graph, const Value *value, const Node *load, const ValueUsage *source) {
+static int find_row_dimension(const Graph *graph, const Map *usages, const Value *value, const Node *load) {
     Context *context = graph->context;
+    const ValueUsage *source = map_get(usages, graph_source(graph, load));
     const Node *window = stage_reduce_axes(context, value->stage);
     for (size_t i = LOAD_INDICES; i < load->count; i++) {
         bool slides = uses_any(context, load->operands[i], window) && !count_divisions(context, load->operands[i]);
-        bool counts_rows = slides || (int)i - LOAD_INDICES == source->row_dimension;
+        bool counts_rows = slides || (source && (int)i - LOAD_INDICES == source->row_dimension);
         int dimension = counts_rows ? dimension_behind(graph, value, load->operands[i]) : -1;
         if (dimension >= 0)
             return dimension;
@@ -51,27 +52,18 @@ static int find_row_dimension(const Graph *graph, const Value *value, const Node
     return -1;
 }
 
-static ValueUsage *survey_of(Graph *graph, Map *usages, const Value *value) {
-    ValueUsage *usage = map_get(usages, value);
-    if (!usage)
-        map_put(usages, value,
-                usage = arena_copy(graph->context->arena, &(ValueUsage){.row_dimension = -1}, sizeof *usage));
-    return usage;
-}
-
 Map survey_values(Graph *graph) {
-    Map usages = {.arena = graph->context->arena};
+    Arena *arena = graph->context->arena;
+    Map usages = {.arena = arena}, readers = graph_find_readers(graph);
     LIST_FOR_EACH (step, &graph->steps) {
-        if (!step->value)
+        const Value *value = step->value;
+        if (!value)
             continue;
-        ValueUsage *own = survey_of(graph, &usages, step->value);
-        NodeList loads = loads_in(graph->context, stage_value(step->value->stage));
-        LIST_FOR_EACH (load, &loads) {
-            ValueUsage *source = survey_of(graph, &usages, graph_source(graph, *load));
-            source->readers++;
-            if (own->row_dimension < 0)
-                own->row_dimension = find_row_dimension(graph, step->value, *load, source);
-        }
+        ValueUsage usage = {.readers = readers_of(&readers, value).count, .row_dimension = -1};
+        NodeList loads = loads_in(graph->context, stage_value(value->stage));
+        for (size_t i = 0; i < loads.count && usage.row_dimension < 0; i++)
+            usage.row_dimension = find_row_dimension(graph, &usages, value, loads.items[i]);
+        map_put(&usages, value, arena_copy(arena, &usage, sizeof usage));
     }
     return usages;
 }

@@ -14,7 +14,7 @@ enum {
 typedef struct {
     int dimension; /* -1 if all bands read the same. */
     int64_t step, low, high;
-    int readers; /* How many loads of it the members have. */
+    size_t readers; /* How many loads of it the members have. */
 
     Node *row, *expression; /* For a member: an axis over the rows of a band, and its value there. */
     Value *band;            /* The value that holds them, once there is one. */
@@ -31,7 +31,7 @@ typedef struct {
 
 /* What is known of each value before any chain is chosen. */
 typedef struct {
-    int readers;       /* How many loads of it there are. */
+    size_t readers;    /* How many loads of it there are. */
     int row_dimension; /* That along which a window has slid, in it or before it; or -1. */
     bool is_banded;
 } ValueUsage;
@@ -54,7 +54,7 @@ Node *bind_stride(const Graph *graph, const Chain *chain);
 
 /* chain.c */
 
-Map survey_values(Graph *graph); /* A ValueUsage by value. */
+Map survey_values(Graph *graph); /* A ValueUsage for each value that has a stage. */
 
 /* The longest chain that ends at that step; NULL if none would be worth it. */
 Chain *find_chain(Graph *graph, const Map *usages, size_t last_step);

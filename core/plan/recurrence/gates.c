@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
     Graph *graph;
-    Map readers; /* The Values of each value. */
+    Map readers; /* From `graph_find_readers`. */
     Map cuts;
     Node *block, *gate, *column, *rows; /* Of the stage in hand. The rows are a LIST. */
 } GateCutter;
@@ -71,21 +71,6 @@ static bool reads_own_units(Graph *graph, const Value *reader, const Value *sour
 
 /* Finding */
 
-static void list_readers(GateCutter *cutter) {
-    Graph *graph = cutter->graph;
-    LIST_FOR_EACH (step, &graph->steps) {
-        NodeList loads = loads_in(graph->context, step->value ? stage_value(step->value->stage) : NULL);
-        LIST_FOR_EACH (load, &loads) {
-            Values *readers = map_get(&cutter->readers, graph_source(graph, *load));
-            if (!readers)
-                map_put(&cutter->readers, graph_source(graph, *load),
-                        readers = ARENA_NEW(graph->context->arena, Values, 1));
-            if (!readers->count || readers->items[readers->count - 1] != step->value)
-                LIST_PUSH(graph->context->arena, readers, step->value);
-        }
-    }
-}
-
 static void set_cut(GateCutter *cutter, const Value *value, int64_t units) {
     GateCut cut = {.units = units, .gates = count_columns(value) / units};
     map_put(&cutter->cuts, value, arena_copy(cutter->graph->context->arena, &cut, sizeof cut));
@@ -93,10 +78,10 @@ static void set_cut(GateCutter *cutter, const Value *value, int64_t units) {
 
 /* The units in which all of a product's readers take it; 0 if they do not. A reader may be another such product. */
 static int64_t count_units(const GateCutter *cutter, const Value *product) {
-    const Values *readers = map_get(&cutter->readers, product);
+    Values readers = readers_of(&cutter->readers, product);
     int64_t units = 0;
-    for (size_t i = 0; readers && i < readers->count; i++) {
-        const Value *reader = readers->items[i];
+    for (size_t i = 0; i < readers.count; i++) {
+        const Value *reader = readers.items[i];
         const GateCut *cut = map_get(&cutter->cuts, reader);
         int64_t own = cut ? cut->units : reader->stage->summary & HAS_REDUCE ? 0 : count_columns(reader);
         if (!own || (units && own != units) || !reads_own_units(cutter->graph, reader, product))
@@ -123,17 +108,17 @@ static void find_gates(GateCutter *cutter, const Value *value) {
     if (!units || columns % units || columns / units < FEWEST_GATES)
         return;
     set_cut(cutter, value, units);
-    const Values *readers = map_get(&cutter->readers, value);
-    LIST_FOR_EACH (reader, readers)
+    Values readers = readers_of(&cutter->readers, value);
+    LIST_FOR_EACH (reader, &readers)
         set_cut(cutter, *reader, units);
 }
 
 /* What only works on a new state, point by point, joins the kernel too. */
 static void find_followers(GateCutter *cutter, const Value *value) {
     const GateCut *cut = map_get(&cutter->cuts, value);
-    const Values *readers = cut && cut->gates == 1 ? map_get(&cutter->readers, value) : NULL;
-    for (size_t i = 0; readers && i < readers->count; i++) {
-        const Value *reader = readers->items[i];
+    Values readers = cut && cut->gates == 1 ? readers_of(&cutter->readers, value) : (Values){0};
+    for (size_t i = 0; i < readers.count; i++) {
+        const Value *reader = readers.items[i];
         bool is_pointwise = !(reader->stage->summary & HAS_REDUCE) && count_columns(reader) == cut->units;
         if (is_pointwise && reads_own_units(cutter->graph, reader, value))
             set_cut(cutter, reader, cut->units);
@@ -202,9 +187,7 @@ static Value *cut_value(GateCutter *cutter, Value *value, GateCut *cut) {
 void cut_gates(Graph *graph) {
     if (graph->machine->is_gpu)
         return;
-    Map empty = {.arena = graph->context->arena};
-    GateCutter cutter = {graph, .readers = empty, .cuts = empty};
-    list_readers(&cutter);
+    GateCutter cutter = {graph, graph_find_readers(graph), .cuts.arena = graph->context->arena};
     for (size_t i = graph->steps.count; i-- > 0;)
         if (graph->steps.items[i].value)
             find_gates(&cutter, graph->steps.items[i].value);
