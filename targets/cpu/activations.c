@@ -36,47 +36,80 @@ static bool are_alike(const Node *call, const Node *other) {
     return call->value.integer == other->value.integer && dtype_equal(call->dtype, other->dtype);
 }
 
-/* The calls that go with the first: those like it that do not depend on one another. */
-static NodeList choose_companions(Context *context, const NodeList *calls, Node *first) {
-    NodeList chosen = {0};
-    LIST_FOR_EACH (call, calls) {
-        bool joins = chosen.count < ACTIVATIONS_AT_ONCE && are_alike(*call, first);
-        LIST_FOR_EACH (other, &chosen)
-            joins = joins && !node_uses(context, *call, *other);
-        if (joins)
-            LIST_PUSH(context->arena, &chosen, *call);
-    }
-    return chosen;
+/* Calls that become one. Their level is the most calls that lie on a path inside each, so none depends on another. */
+typedef struct {
+    int level;
+    NodeList calls;
+    Node *joined; /* Once it has been made. */
+} CallGroup;
+
+typedef struct {
+    Context *context;
+    LIST(CallGroup *) groups;
+    Map group_of; /* By call. */
+} CallJoiner;
+
+static int level_of(const CallJoiner *joiner, Node *call) {
+    int level = 0;
+    LIST_FOR_EACH (group, &joiner->groups)
+        LIST_FOR_EACH (inner, &(*group)->calls)
+            if ((*group)->level >= level && node_uses(joiner->context, call, *inner))
+                level = (*group)->level + 1;
+    return level;
 }
 
+/* A group that has room for the call, or else a new one. */
+static CallGroup *find_group(CallJoiner *joiner, Node *call) {
+    int level = level_of(joiner, call);
+    LIST_FOR_EACH (group, &joiner->groups) {
+        const NodeList *calls = &(*group)->calls;
+        if ((*group)->level == level && calls->count < ACTIVATIONS_AT_ONCE && are_alike(call, calls->items[0]))
+            return *group;
+    }
+    CallGroup *group = arena_copy(joiner->context->arena, &(CallGroup){.level = level}, sizeof *group);
+    LIST_PUSH(joiner->context->arena, &joiner->groups, group);
+    return group;
+}
+
+static Node *take_lanes(void *state, Node *node);
+
 /* Lanes come in powers of two. The instructions for those that nothing uses are dropped. */
-static Node *join_calls(Context *context, Node *values, const NodeList *calls) {
+static Node *join_calls(CallJoiner *joiner, const NodeList *calls) {
     Node *arguments[ACTIVATIONS_AT_ONCE];
     size_t count = calls->count > 2 ? ACTIVATIONS_AT_ONCE : 2;
     for (size_t i = 0; i < count; i++)
         arguments[i] = argument_of(calls->items[i % calls->count], 0);
-    int lanes = arguments[0]->dtype.lanes;
-    Node *joined = make_concatenation(context, arguments, count);
-    joined = notation_intrinsic((Intrinsic)calls->items[0]->value.integer, &joined, 1);
-    for (size_t i = 0; i < calls->count; i++)
-        values = node_replace(context, values, calls->items[i], make_lanes(context, &joined, 1, (int)i * lanes, lanes));
-    return values;
+    Node *all = make_concatenation(joiner->context, arguments, count);
+    all = node_rewrite(joiner->context, all, &(Rewriter){.before = take_lanes, .state = joiner});
+    return notation_intrinsic((Intrinsic)calls->items[0]->value.integer, &all, 1);
 }
 
-/* The first calls in a LIST of values that can be joined; fewer than two if there are none. */
-static NodeList find_companions(Context *context, Node *values) {
-    NodeList all = activations_in(context, values), single = {0}, chosen = {0};
-    int lanes = item_of(values, 0)->dtype.lanes;
-    LIST_FOR_EACH (call, &all)
-        if (lanes > 1 && (*call)->dtype.lanes == lanes)
-            LIST_PUSH(context->arena, &single, *call);
-    for (size_t i = 0; i < single.count && chosen.count < 2; i++)
-        chosen = choose_companions(context, &single, single.items[i]);
-    return chosen;
+/* A call's own lanes of its group's joined call; NULL for any other node. */
+static Node *take_lanes(void *state, Node *node) {
+    CallJoiner *joiner = state;
+    CallGroup *group = is_activation(node) ? map_get(&joiner->group_of, node) : NULL;
+    if (!group || group->calls.count < 2)
+        return NULL;
+    if (!group->joined)
+        group->joined = join_calls(joiner, &group->calls);
+    int place = 0, lanes = node->dtype.lanes;
+    while (group->calls.items[place] != node)
+        place++;
+    return make_lanes(joiner->context, &group->joined, 1, place * lanes, lanes);
 }
 
 Node *join_activations(Context *context, Node *values) {
-    for (NodeList calls; values->count && (calls = find_companions(context, values)).count > 1;)
-        values = join_calls(context, values, &calls);
-    return values;
+    int lanes = values->count ? item_of(values, 0)->dtype.lanes : 1;
+    NodeList calls = lanes > 1 ? activations_in(context, values) : (NodeList){0};
+    if (calls.count < 2)
+        return values;
+    CallJoiner joiner = {context, .group_of.arena = context->arena};
+    LIST_FOR_EACH (call, &calls) {
+        if ((*call)->dtype.lanes != lanes)
+            continue;
+        CallGroup *group = find_group(&joiner, *call);
+        LIST_PUSH(context->arena, &group->calls, *call);
+        map_put(&joiner.group_of, *call, group);
+    }
+    return node_rewrite(context, values, &(Rewriter){.before = take_lanes, .state = &joiner});
 }

@@ -11,7 +11,7 @@
  *
  * Each branch adds the same terms in the same order, so neighbouring tiles that overlap store the same values.
  * Under PLAN_SKIPS the first branch is empty, and is also taken if the whole tile lies left or right of the image. */
-#include "core/arithmetic/polynomial.h"
+#include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
@@ -55,21 +55,16 @@ static Node *end_of(const PaddingGuard *guard, Node *axis, bool is_last) {
  * throughout, and if it fails at the best, it does throughout. Where corners say nothing, so does the result. */
 static Node *at_corner(const PaddingGuard *guard, Node *comparison, bool is_best) {
     Context *context = guard->schedule->context;
-    if (!node_is_in(comparison, KINDS_ORDERING))
-        return make_bool(context, is_best);
-    Node *excess = MINUS(comparison->operands[BINARY_LEFT], comparison->operands[BINARY_RIGHT]);
-    bool is_upper_limit = comparison->kind == NODE_LESS || comparison->kind == NODE_LESS_EQUAL;
     const Schedule *schedule = guard->schedule;
     Node *axes[] = {guard->inner, schedule->row_axis, schedule->column_axis,
                     schedule->selectors.count ? schedule->selectors.items[0] : NULL};
     for (size_t i = 0; i < COUNT_OF(axes); i++) {
         if (!axes[i] || !node_uses(context, comparison, axes[i]))
             continue;
-        Node *stride = is_exact_integer(context, excess) ? stride_of(context, excess, axes[i]) : NULL;
-        if (!node_is(stride, NODE_INTEGER))
+        Node *first = end_of(guard, axes[i], is_best), *last = end_of(guard, axes[i], !is_best);
+        comparison = at_worst_end(context, comparison, axes[i], first, last);
+        if (!comparison)
             return make_bool(context, is_best);
-        bool is_last = ((stride->value.integer > 0) == is_upper_limit) != is_best;
-        comparison = node_replace(context, comparison, axes[i], end_of(guard, axes[i], is_last));
     }
     return simplify(context, comparison);
 }

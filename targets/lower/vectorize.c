@@ -177,24 +177,32 @@ static bool gathers(const Widening *widening, Node *expression) {
     return false;
 }
 
-/* A scalar that implies the condition in all lanes: the same in the first and the last. NULL if there is none. */
+Node *at_worst_end(Context *context, Node *comparison, Node *axis, Node *first, Node *last) {
+    if (!node_is_in(comparison, KINDS_ORDERING))
+        return NULL;
+    Node *excess = MINUS(comparison->operands[BINARY_LEFT], comparison->operands[BINARY_RIGHT]);
+    Node *stride = is_exact_integer(context, excess) ? stride_of(context, excess, axis) : NULL;
+    if (!node_is(stride, NODE_INTEGER))
+        return NULL;
+    bool is_upper_limit = comparison->kind == NODE_LESS || comparison->kind == NODE_LESS_EQUAL;
+    return node_replace(context, comparison, axis, (stride->value.integer > 0) == is_upper_limit ? last : first);
+}
+
+/* A scalar that implies the condition in all lanes; NULL if there is none. */
 static Node *in_all_lanes(const Widening *widening, Node *condition) {
     Context *context = widening->lanes.context;
     Node *lane = widening->lanes.lane;
     if (condition->summary || !node_uses(context, condition, lane))
         return condition->summary ? NULL : condition;
-    if (!node_is_in(condition, KINDS_ORDERING) && condition->kind != NODE_AND)
+    if (condition->kind == NODE_AND) {
+        Node *left = in_all_lanes(widening, condition->operands[BINARY_LEFT]);
+        Node *right = left ? in_all_lanes(widening, condition->operands[BINARY_RIGHT]) : NULL;
+        return right ? AND(left, right) : NULL;
+    }
+    if (!axis_extent(lane))
         return NULL;
-    Node *left = condition->operands[BINARY_LEFT], *right = condition->operands[BINARY_RIGHT];
-    if (condition->kind == NODE_AND)
-        return (left = in_all_lanes(widening, left)) && (right = in_all_lanes(widening, right)) ? AND(left, right)
-                                                                                                : NULL;
-    Node *stride = dtype_equal(left->dtype, DTYPE_INDEX) ? stride_of(context, MINUS(left, right), lane) : NULL;
-    if (!node_is(stride, NODE_INTEGER) || !is_exact_integer(context, MINUS(left, right)) || !axis_extent(lane))
-        return NULL;
-    bool is_upper_limit = condition->kind == NODE_LESS || condition->kind == NODE_LESS_EQUAL;
-    Node *worst = (stride->value.integer > 0) == is_upper_limit ? MINUS(axis_extent(lane), 1) : make_index(context, 0);
-    return simplify(context, node_replace(context, condition, lane, worst));
+    Node *first = make_integer(context, lane->dtype, 0), *last = MINUS(axis_extent(lane), 1);
+    return simplify(context, at_worst_end(context, condition, lane, first, last));
 }
 
 /* The condition under which a vector should take the first arm alone, with no mask; or NULL. */

@@ -26,6 +26,10 @@ Node *vectorize_value(const Lanes *lanes, Node *expression);
 /* Stores a widened value at a scalar address, where the scalar condition holds if there is one. */
 Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *value, Node *condition);
 
+/* A comparison of integers at whichever end of an axis it is less likely to hold, so that it then holds throughout:
+ * `x + lane < n` gives `x + last < n`. With the ends swapped, it is the likelier one. NULL if the ends say nothing. */
+Node *at_worst_end(Context *context, Node *comparison, Node *axis, Node *first, Node *last);
+
 /* Combines the lanes of a vector, whose count is a power of two, into a scalar. */
 Node *vectorize_fold(Context *context, NodeKind combiner, Node *vector);
 

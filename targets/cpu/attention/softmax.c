@@ -14,9 +14,6 @@
 
 #include <math.h>
 
-/* So many exponentials are interleaved: one alone is a long chain that leaves the processor idle. */
-enum { POWERS_AT_ONCE = 4 };
-
 Node *decay_between(const AttentionTask *task, Node *maximum, Node *risen) {
     return attention_weight(&task->attention, exp_of_negative(MINUS(maximum, risen)));
 }
@@ -121,7 +118,7 @@ static Node *emit_power_vectors(const AttentionTask *task, Node *row, Node *firs
     Node *address = simplify(context, score_address(task, row, TIMES(first, lanes)));
     Node *scores = LOAD(task->scores, make_consecutive(context, address, count * lanes));
     Node *powers = name_value(&statements, "powers", exp_of_negative(MINUS(scores, maximum)));
-    Node *weights[POWERS_AT_ONCE + 1], *sum = NULL;
+    Node *weights[ACTIVATIONS_AT_ONCE + 1], *sum = NULL;
     for (int i = 0; i < count; i++) {
         Node *power = make_lanes(context, &powers, 1, i * lanes, lanes);
         sum = sum ? PLUS(sum, power) : power;
@@ -143,7 +140,7 @@ static Node *emit_powers(const AttentionTask *task) {
     Node *maximum = name_value(&statements, "maximum", LOAD(task->maxima, row));
     Accumulator total = carry(task, &statements, make_float(context, task->dtype, 0));
     Node *vectors = count_pieces(context, task->keys.count, task->lanes), *done = make_index(context, 0);
-    for (int count = task->lanes > 1 ? POWERS_AT_ONCE : 1; count; count /= 2) {
+    for (int count = task->lanes > 1 ? ACTIVATIONS_AT_ONCE : 1; count; count /= 2) {
         Node *pass = make_axis(context, "pass", simplify(context, QUOTIENT(MINUS(vectors, done), count)));
         Node *first = PLUS(done, TIMES(pass, count));
         LIST_PUSH(context->arena, &statements,
