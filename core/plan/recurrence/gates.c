@@ -116,7 +116,8 @@ static void find_gates(GateCutter *cutter, const Value *value) {
 /* What only works on a new state, point by point, joins the kernel too. */
 static void find_followers(GateCutter *cutter, const Value *value) {
     const GateCut *cut = map_get(&cutter->cuts, value);
-    Values readers = cut && cut->gates == 1 ? readers_of(&cutter->readers, value) : (Values){0};
+    bool is_state = cut && cut->units && cut->gates == 1;
+    Values readers = is_state ? readers_of(&cutter->readers, value) : (Values){0};
     for (size_t i = 0; i < readers.count; i++) {
         const Value *reader = readers.items[i];
         bool is_pointwise = !(reader->stage->summary & HAS_REDUCE) && count_columns(reader) == cut->units;
