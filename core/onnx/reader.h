@@ -102,6 +102,9 @@ void onnx_skip_rest(OnnxCall *call, OnnxValue *results);
 /* Runs the row or expands the function that the node of an OnnxCall means. */
 void onnx_translate_call(void *state);
 
+/* uses.c: false only if no matrix product, convolution or the like depends on the call's outputs. */
+bool onnx_may_feed_product(const OnnxCall *call);
+
 /* replaced.c */
 
 /* What --replace puts in a node's place, or NULL; and the translation of a node that has one. */

@@ -171,20 +171,27 @@ def test_a_computed_size_of_reshape_may_be_special(tenon):
 
 def test_reshape_copies_a_size_where_an_empty_axis_moves(tenon):
     """With no rows, (0, 3, 4) becomes (2, 3, 0)."""
-    lines = ["$a = Shape<end = 1>(x); $b = Concat<axis = 0>([2], $a, [-1]); $y = Reshape(x, $b)"]
+    moved = "$a = Shape<end = 1>(x); $b = Concat<axis = 0>([2], $a, [-1]); "
+    lines = [
+        moved + "$y = Reshape(x, $b)",
+        moved + "$c = Reshape(x, $b); $d = Abs($c); $y = Transpose<perm = [2, 0, 1]>($d)",
+        moved + "$c = Reshape(x, $b); $y = ReduceSum($c, [2])",
+        moved + "$c = Reshape(x, $b); $y = Shape($c)",
+    ]
     assert_agrees(tenon, model_of(lines, 21), *map(inputs_of, (0, 1, 5)), peer=by_runtime)
 
 
 def test_computed_shapes_keep_their_sizes(tenon):
     lines = [
-        "$a = Shape<end = 1>(x); $b = Concat<axis = 0>([2], $a, [-1]); $c = Reshape(x, $b); $y = Abs($c)",
+        "$a = Shape<end = 1>(x); $b = Concat<axis = 0>([2], $a, [-1]); $c = Reshape(x, $b);"
+        "$d = Transpose<perm = [0, 2, 1]>($c); $y = MatMul($c, $d)",
         "$a = Size(p); $b = Cast<to = 1>($a); $c = Range(0.0, $b, 1.0); $d = Shape<end = 1>(x);"
         "$e = Concat<axis = 0>($d, [1]); $y = Expand($c, $e)",
         "$a = Slice(x, [0], [9223372036854775807]); $y = Concat<axis = 0>($a, x)",
     ]
     script = tenon("opt", save_onnx(tenon, model_of(lines, 21))).stdout
     assert "match_cast" not in script
-    assert re.findall(r"y_\d: R.Tensor\((\(.*?\))", script) == ["(2, n, 6)", "(n, n)", "(n * 2, 3, 4)"]
+    assert re.findall(r"y_\d: R.Tensor\((\(.*?\))", script) == ["(2, n, n)", "(n, n)", "(n * 2, 3, 4)"]
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,6 @@
 #include "core/onnx/operators/axes.h"
 #include "core/onnx/reader.h"
 
-#include <string.h>
-
 /* A bound of Python's slices, as a position from 0 to `rank`. */
 static int clamp_position(int64_t position, int rank) {
     position = position < 0 ? position + rank : position;
@@ -72,26 +70,33 @@ static Node *is_minus_one(OnnxCall *call, Node *entry, const Node *shape) {
     return only_regroups(call, entry, shape) ? BOOLEAN(false) : simplify(call->context, EQUAL(entry, -1));
 }
 
-static bool gives_model_output(const OnnxCall *call) {
-    LIST_FOR_EACH (output, &call->scope->graph->outputs)
-        if (!call->scope->depth && onnx_wants(call, 0) && !strcmp(output->name, call->node->outputs.items[0]))
+/* Whether the result can be empty even though the entry at that axis has copied a size that is not 0. */
+static bool can_stay_empty(OnnxCall *call, const Node *entries, int axis) {
+    for (int i = 0; i < (int)entries->count; i++) {
+        Node *other = item_of(entries, i);
+        if (i != axis && (node_is_integer(other, -1) || exact_quotient(call, other, item_of(entries, axis))))
             return true;
+    }
     return false;
 }
 
-/* An entry of 0 copies the old size at its place. An entry that only regroups is 0 only for an empty tensor, and
- * copying another size then mostly gives too many elements, unless a -1 makes up for it. A choice between the two sizes
- * would also hide from later operators that their sizes agree. So such a call fails, except where a -1 can make it
- * valid and the result is the model's. */
+/* An entry of 0 copies the old size at its place, even if it is computed: with n = 0, reshaping (n, 12) to (3, n, -1)
+ * gives (3, 12, 0). In general the size is therefore a choice between the two.
+ *
+ * Such a choice hides from later operators that their sizes agree, which would make products slow. An entry that only
+ * regroups is 0 only for an empty tensor, so before a product it is taken at its word, and that case fails the call.
+ * The same is done where ONNX fails the call too, since the copied size would give too many elements. */
 static Node *copy_if_zero(OnnxCall *call, const Node *entries, const Node *shape, int axis) {
     Node *entry = item_of(entries, axis), *old = item_of(shape, axis);
-    bool regroups = only_regroups(call, entry, shape);
-    if (regroups && exact_quotient(call, old, entry))
+    Node *copies = simplify(call->context, EQUAL(entry, 0));
+    if (!only_regroups(call, entry, shape) || node_is_integer(copies, 0))
+        return SELECT(copies, old, entry);
+    if (exact_quotient(call, old, entry))
         return entry;
-    bool has_minus_one = node_index_of(entries, INDEX(-1)) >= 0;
-    if (!regroups || (has_minus_one && gives_model_output(call)))
-        return SELECT(simplify(call->context, EQUAL(entry, 0)), old, entry);
-    relax_require(call->builder, OR(NOT_EQUAL(entry, 0), EQUAL(old, 0)),
+    Node *stays = OR(NOT_EQUAL(entry, 0), EQUAL(old, 0));
+    if (can_stay_empty(call, entries, axis) && !prove(call->context, stays) && !onnx_may_feed_product(call))
+        return SELECT(copies, old, entry);
+    relax_require(call->builder, stays,
                   "Reshape moves a size of 0 to another axis, which needs the attribute allowzero");
     return entry;
 }
