@@ -299,16 +299,16 @@ static void inline_value(Context *context, const Value *value, Value *user) {
     Inlining inlining = {context, value, 0};
     Node *expression =
         node_rewrite(context, stage_value(user->stage), &(Rewriter){skip_others, inline_load, NULL, &inlining});
-    bool can_fail = user->stage->summary & HAS_REQUIRE,
-         is_main = value->stage->summary & HAS_REDUCE || value->traits.is_ragged;
+    bool is_main = value->stage->summary & HAS_REDUCE || value->traits.is_ragged;
+    /* A kernel has only one source line. That of a stage which can fail comes first, and then that of the main work. */
+    bool takes_line = (is_main || may_fail(value->stage)) && !may_fail(user->stage);
     user->stage = node_with(context, user->stage, STAGE_VALUE, expression);
     user->fusion.absorbed += inlining.computations;
     user->traits.is_ragged |= value->traits.is_ragged;
     user->stage = with_plan_of_reduction(context, user->stage, value->stage);
     if (is_main)
         user->name = value->name;
-    /* A kernel has only one source line. That of a stage which can fail comes first, and then that of the main work. */
-    if (!can_fail && (is_main || value->stage->summary & HAS_REQUIRE))
+    if (takes_line)
         user->stage->location = value->stage->location;
 }
 

@@ -33,7 +33,7 @@ static bool multiplies(Context *context, const Value *value) {
 
 /* What follows a failed check may rely on it, and a write into a parameter may be read under another name. */
 static bool is_free_to_move(const Value *value) {
-    return !(value->stage->summary & HAS_REQUIRE) && !value->is_borrowed && !value->band.whole;
+    return !may_fail(value->stage) && !value->is_borrowed && !value->band.whole;
 }
 
 /* Groups */

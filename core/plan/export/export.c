@@ -91,7 +91,7 @@ static const Value *chief_member(const Graph *graph, const Group *group) {
     const Value *chief = group->members.items[0];
     double most = -1;
     LIST_FOR_EACH (member, &group->members) {
-        if (group->members.count == 1 || (*member)->stage->summary & HAS_REQUIRE)
+        if (group->members.count == 1 || may_fail((*member)->stage))
             return *member;
         double cycles = estimate_cycles(graph->context, graph->machine, (*member)->stage);
         if (cycles > most) {

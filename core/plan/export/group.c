@@ -201,7 +201,7 @@ static bool is_small(Graph *graph, const Value *value) {
 static bool may_share_kernel(const Group *group, const Value *value) {
     LIST_FOR_EACH (member, &group->members) {
         /* A kernel reports one source line, so two checks stay apart. */
-        bool both_check = (*member)->stage->summary & value->stage->summary & HAS_REQUIRE;
+        bool both_check = may_fail(value->stage) && may_fail((*member)->stage);
         if (both_check || (*member)->traits.is_irregular || (*member)->segment != value->segment)
             return false;
     }

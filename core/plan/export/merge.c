@@ -18,8 +18,8 @@ enum {
 static bool is_thin_product(Context *context, const Value *value) {
     Node *stage = value->stage;
     Contraction contraction;
-    if (value->traits.is_irregular || value->band.whole || stage->summary & HAS_REQUIRE ||
-        stage_plan(stage, PLAN_WHERE) || !find_contraction(context, stage, stage_reduce(stage), &contraction))
+    if (value->traits.is_irregular || value->band.whole || may_fail(stage) || stage_plan(stage, PLAN_WHERE) ||
+        !find_contraction(context, stage, stage_reduce(stage), &contraction))
         return false;
     double left = estimate_points(context, contraction.own_axes[LEFT]);
     return fmin(left, estimate_points(context, contraction.own_axes[RIGHT])) < SHORTEST_TILED_SIDE;

@@ -302,7 +302,7 @@ static bool inline_call(TripKernel *kernel, const Node *invoke) {
         call.has_failed |= (*parameter)->kind == NODE_BUFFER && node_uses(context, body, *parameter);
     LIST_PUSH(context->arena, &kernel->trip,
               call.varies ? body : make_if(context, EQUAL(kernel->counted->trip, 0), body, NULL));
-    bool can_fail = body->summary & HAS_REQUIRE || node_collect(context, body, NODE_ASSERT).count;
+    bool can_fail = may_fail(body) || node_collect(context, body, NODE_ASSERT).count;
     return !call.has_failed && (!can_fail || note_failure(kernel, invoke));
 }
 

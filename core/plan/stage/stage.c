@@ -141,3 +141,16 @@ bool is_lookup(const Node *load) {
             return true;
     return false;
 }
+
+static WalkStep find_unsafe_division(void *state, Node *node) {
+    if (!(node->summary & HAS_LOAD))
+        return WALK_PRUNE;
+    if (!node_divides_integers(node))
+        return WALK_CONTINUE;
+    Bounds divisor = bounds_of(state, node->operands[BINARY_RIGHT]);
+    return divisor.low <= 0 && divisor.high >= 0 ? WALK_ABORT : WALK_CONTINUE;
+}
+
+bool may_fail(Node *code) {
+    return code->summary & HAS_REQUIRE || !node_walk(code->context, code, find_unsafe_division, code->context);
+}
