@@ -48,6 +48,7 @@ typedef enum {
     X(PRECISION, TAKES_TARGET, 0, "precision", "P",                                                                   \
       "narrow products: float32 (default), bfloat16, int8, int4 or calibrate's file")                                 \
     X(CHECKED, TAKES_TARGET, 0, "checked", NULL, "check every load and store of a PrimFunc at run time")              \
+    X(CHECKED_ALL, TAKES_TARGET, 0, "checked-all", NULL, "the same for the kernels that Tenon schedules for a CPU")   \
     X(PLAIN, TAKES_TARGET, 0, "plain", NULL, "no fusion and no scheduling, as a reference")                           \
     X(DEBUG, TAKES_TARGET, 'g', "debug", NULL, "give debuggers and profilers the script's lines and names")           \
     X(DIM, TAKES_SIZES, 0, "dim", "NAME=N|NAME=LOW..HIGH", "fix or bound a symbolic size; may be repeated")           \

@@ -29,16 +29,17 @@ bool target_kind_parse(const char *name, TargetKind *kind) {
 
 const char *target_identity(Arena *arena, const Target *target) {
     const char *gpus = target->kind == TARGET_CUDA ? target->cuda_architectures : NULL;
-    return text_format(arena, "--target %s --triple %s --cpu %s%s%s%s%s%s", target_kind_name(target->kind),
+    return text_format(arena, "--target %s --triple %s --cpu %s%s%s%s%s%s%s", target_kind_name(target->kind),
                        target->triple, target->cpu, gpus ? " --cuda-arch " : "", gpus ? gpus : "",
-                       target->checked ? " --checked" : "", target->debug ? " -g" : "",
-                       target->plain ? " --plain" : "");
+                       target->checked ? " --checked" : "", target->checked_all ? " --checked-all" : "",
+                       target->debug ? " -g" : "", target->plain ? " --plain" : "");
 }
 
 json_t *target_to_json(Arena *arena, const Target *target) {
-    return json_owned(arena, json_pack("{s:s, s:s, s:s, s:s*, s:b, s:b, s:b}", "target", target_kind_name(target->kind),
-                                       "triple", target->triple, "cpu", target->cpu, "cuda", target->cuda_architectures,
-                                       "checked", target->checked, "debug", target->debug, "plain", target->plain));
+    return json_owned(arena, json_pack("{s:s, s:s, s:s, s:s*, s:b, s:b, s:b, s:b}", "target",
+                                       target_kind_name(target->kind), "triple", target->triple, "cpu", target->cpu,
+                                       "cuda", target->cuda_architectures, "checked", target->checked, "checked_all",
+                                       target->checked_all, "debug", target->debug, "plain", target->plain));
 }
 
 Target target_from_json(Diagnostics *diagnostics, const json_t *description) {
@@ -46,6 +47,7 @@ Target target_from_json(Diagnostics *diagnostics, const json_t *description) {
                      .cpu = json_field(description, "cpu"),
                      .cuda_architectures = json_string_value(json_object_get(description, "cuda")),
                      .checked = json_is_true(json_object_get(description, "checked")),
+                     .checked_all = json_is_true(json_object_get(description, "checked_all")),
                      .debug = json_is_true(json_object_get(description, "debug")),
                      .plain = json_is_true(json_object_get(description, "plain"))};
     if (!target_kind_parse(json_field(description, "target"), &target.kind))

@@ -24,6 +24,7 @@ typedef struct {
     const char *cuda_architectures; /* As given: "sm_80,sm_90", or NULL. */
     bool is_cross;                  /* The code is for another machine, even if that has this one's system. */
     bool checked, debug, plain;
+    bool checked_all; /* Checks scheduled kernels too, and unlike `checked` leaves the plan as it is. */
 
     /* Set by `target_resolve`. */
     Platform platform;

@@ -37,6 +37,7 @@ json_t *reason_settings(const Request *request) {
     set_text(arena, settings, "--cuda-arch", target->cuda_architectures);
     set_text(arena, settings, "--precision", request->precision->identity);
     set_text(arena, settings, "--checked", target->checked ? "on" : "off");
+    set_text(arena, settings, "--checked-all", target->checked_all ? "on" : "off");
     set_text(arena, settings, "--plain", target->plain ? "on" : "off");
     set_text(arena, settings, "-g", target->debug ? "on" : "off");
     set_text(arena, settings, "the C compiler", request->compiler_identity);

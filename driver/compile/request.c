@@ -55,6 +55,7 @@ static void read_targets(Request *request) {
     Target target = {.triple = command_option(command, OPTION_TRIPLE),
                      .cuda_architectures = command_option(command, OPTION_CUDA_ARCH),
                      .checked = command_option(command, OPTION_CHECKED),
+                     .checked_all = command_option(command, OPTION_CHECKED_ALL),
                      .debug = command_option(command, OPTION_DEBUG),
                      .plain = command_option(command, OPTION_PLAIN)};
     const char *kind = command_option(command, OPTION_TARGET), *list = command_option(command, OPTION_CPU);

@@ -13,16 +13,17 @@ enum { LEAST_C_WORKSPACE = 1024 };
 
 Lowering lowering_for(const Target *target, const Node *function) {
     const Node *attributes = function->operands[FUNCTION_ATTRIBUTES];
-    bool is_generated = node_lookup(attributes, ATTRIBUTE_SCHEDULED) || node_lookup(attributes, ATTRIBUTE_RUNS_ONCE);
+    bool is_scheduled = node_lookup(attributes, ATTRIBUTE_SCHEDULED);
+    bool is_generated = is_scheduled || node_lookup(attributes, ATTRIBUTE_RUNS_ONCE);
     bool is_c = target->kind == TARGET_C;
     return (Lowering){
         .converts_float16 = target->machine.widens_float16,
         .orders_floats = !is_c && target->platform.architecture == ARCHITECTURE_AARCH64,
         .scales_floats = !is_c && target->machine.vector_bytes == AVX512_BYTES,
         .machine = &target->machine,
-        .has_vectors = !is_c || (target->machine.vector_bytes && node_lookup(attributes, ATTRIBUTE_SCHEDULED)),
+        .has_vectors = !is_c || (target->machine.vector_bytes && is_scheduled),
         .writes_c = is_c,
-        .checked = target->checked && !is_generated,
+        .checked = is_generated ? is_scheduled && target->checked_all : target->checked || target->checked_all,
         .largest_stack_buffer = is_c && !is_generated ? LEAST_C_WORKSPACE - 1 : INT64_MAX,
     };
 }

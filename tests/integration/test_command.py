@@ -440,6 +440,18 @@ def test_a_crash_in_a_kernel_points_to_checked(tenon):
     assert "model.py:3: an index is out of range" in tenon(*words[1:], "--checked", status=1).stderr
 
 
+def test_checked_all_checks_scheduled_kernels(tenon):
+    script = tenon.write('@R.function\ndef main(x: R.Tensor(("n", "m"), "float32")):\n    return R.sum(x, axis=0)\n')
+
+    def has_checks(*options):
+        lowered = tenon("build", script, *options, "--emit", "tir", "-o", "-").stdout
+        return "an index is out of range" in lowered
+
+    assert has_checks("--checked-all") and not has_checks("--checked")
+    x = Random()(37, 21)
+    assert_close(tenon.run(tenon.build(script, "--checked-all"), x)[0], x.sum(axis=0))
+
+
 def test_a_library_for_another_architecture_is_named(tenon):
     image = bytearray(tenon.build(SCRIPT).read_bytes())
     machine_offset, risc_v = 18, 243
