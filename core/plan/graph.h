@@ -39,7 +39,9 @@ typedef struct {
     bool is_learned;   /* It is a fold of weights that look learned, and looks so too. */
     bool is_decisive;  /* It is compared, rounded or made an integer before it enters a product. */
     bool is_coarse;    /* The model permits a product to round it to 8 bits. */
-    bool is_amplified; /* Its errors grow on the way to the result that it stands for, as in Winograd's algorithm. */
+
+    bool is_transformed; /* It is the product in Winograd's algorithm, and so stands for a convolution. */
+    bool is_amplified;   /* Its errors grow tenfold on the way to that result. */
 } Accuracy;
 
 /* Where a stage that computes one band of another value writes it. */
@@ -120,8 +122,7 @@ typedef struct {
     Map axes;      /* Those of the values that are made for products, by their role and extent. */
     Map planned;   /* The BODYs that the planner has made itself. */
     Map weights;   /* Each WeightUsage, by its role or else its hash. */
-    Map filters;   /* Winograd's budget: each weight that is counted, and a LIST with the tile of each stored transform.
-                    */
+    Map filters;   /* Winograd's budget: how many convolutions use each stored form of a weight. */
 
     bool has_duplicate; /* A weight stands twice, and would not if the module were planned again. */
     Node *module;
@@ -204,7 +205,7 @@ void mark_constants(Graph *graph);
 void join_attention(Graph *graph);
 void drop_dead_values(Graph *graph); /* graph.c: those on which no result depends, such as attention's scores. */
 void cut_into_bands(Graph *graph);
-void encode_quantized_products(Graph *graph); /* And those that go to bytes, which is faster than Winograd's way. */
+void encode_quantized_products(Graph *graph);
 void apply_winograd(Graph *graph);
 void encode_other_products(Graph *graph);
 void mark_idle_padding(Graph *graph);

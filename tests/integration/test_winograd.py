@@ -166,6 +166,22 @@ def test_each_result_is_accurate_beside_its_own_window(tenon, layer):
         assert (errors <= 4e-6 * convolve(np.abs(x), np.abs(w))[is_finite]).all(), name
 
 
+@pytest.mark.parametrize(("precision", "bound"), [("bfloat16", 0.003), ("int8", 0.015)])
+def test_narrowed_small_tiles_keep_each_result_to_its_own_window(tenon, precision, bound):
+    """They have no direct sum to fall back on, so the library holds only the transformed filters."""
+    w = normal(256, 256, 3, 3) / np.float32(48)
+    library = tenon.build(script({"w": w}, image=(1, 256, 7, 8)), "--precision", precision, weights={"w": w})
+    assert library.stat().st_size < w.nbytes + 2e5
+    for name in ["none", "large_pixels", "faint_region", "hole", "not_finite"]:
+        x = normal(1, 256, 7, 8)
+        spoil(x, name)
+        (result,), wanted = tenon.run(library, x), convolve(x, w)
+        is_finite = np.isfinite(wanted)
+        assert (np.isfinite(result) == is_finite).all(), name
+        errors = np.abs(result[is_finite] - wanted[is_finite])
+        assert (errors <= bound * convolve(np.abs(x), np.abs(w))[is_finite]).all(), name
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 def test_padding_and_rectified_pixels_are_not_computed_directly(tenon, layer):
     """A row that was computed directly would keep its bits when a NaN at its edge sends it there."""

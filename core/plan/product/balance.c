@@ -64,7 +64,8 @@ static void balance_for_nibbles(Coding *coding) {
 
 void balance_factors(Coding *coding, int weight_bits) {
     const Factor *right = &coding->factors[RIGHT];
-    if (!coding->taps->count && coding->columns >= COLUMNS_PER_CHANNEL * (double)coding->channels) {
+    bool is_matrix = !coding->taps->count && !coding->value->accuracy.is_transformed;
+    if (is_matrix && coding->columns >= COLUMNS_PER_CHANNEL * (double)coding->channels) {
         take_means_out(coding);
         move_share(coding, MATH(SQRT, root_mean_square(coding, channel_alone(coding), right->value)));
     } else if (weight_bits == NIBBLE_BITS) {

@@ -55,8 +55,8 @@ static void take_note(const Coding *coding, Method method) {
     LIST_PUSH(context->arena, &precisions->notes, coding->value->note);
 }
 
-/* `may_wait` is set in the pass before Winograd's. A product that would only be rounded to 16 bits is then left for the
- * second pass, since it may become Winograd's first. */
+/* `may_wait` is set in the pass before Winograd's. A product whose weight would be rounded is then left for the second
+ * pass, since it may become Winograd's first. */
 static void encode_product(Coding *coding, bool may_wait) {
     Precision precision = precision_of(coding->graph->precisions, coding->value->binding);
     Contraction contraction;
@@ -74,8 +74,7 @@ static void encode_product(Coding *coding, bool may_wait) {
         take_note(coding, method);
     else if (coding->value->note)
         coding->value->note->method = describe(coding->context->arena, method);
-    bool takes_bytes = method.dot && method.dot->right.bits == BYTE_BITS;
-    if (!method.dot || (may_wait && method.weight_bits && !takes_bytes))
+    if (!method.dot || (may_wait && method.weight_bits))
         return;
     if (rewrite_with_winograd(coding, method.dot))
         return;

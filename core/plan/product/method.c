@@ -32,16 +32,20 @@ static DataType byte_for(const Factor *factor) {
     return factor->codes && factor->range.low >= 0 ? DTYPE_UINT(BYTE_BITS) : DTYPE_INT(BYTE_BITS);
 }
 
-/* Tensor cores take codes of either sign as they come. */
-static const Dot *fastest_on_integers(const Coding *coding, bool has_four_bits, int64_t block) {
-    const Machine *machine = machine_of_weights(coding->graph->machine);
-    if (machine->features & FEATURE_TENSOR_CORES)
-        return find_dot(machine, byte_for(&coding->factors[LEFT]), byte_for(&coding->factors[RIGHT]));
+static const Dot *fastest_suitable(const Machine *machine, bool has_four_bits, int64_t block) {
     const Dot *best = NULL;
     for (const Dot *dot = NULL; (dot = next_dot(machine, dot));)
         if (suits(dot, has_four_bits, block) && (!best || dot->cost < best->cost))
             best = dot;
     return best;
+}
+
+/* Tensor cores take codes of either sign as they come. */
+static const Dot *fastest_on_integers(const Coding *coding, bool has_four_bits, int64_t block) {
+    const Machine *machine = machine_of_weights(coding->graph->machine);
+    if (machine->features & FEATURE_TENSOR_CORES)
+        return find_dot(machine, byte_for(&coding->factors[LEFT]), byte_for(&coding->factors[RIGHT]));
+    return fastest_suitable(machine, has_four_bits, block);
 }
 
 static const Dot *dot_on_shorts(const Machine *machine) {
@@ -104,11 +108,20 @@ static Method method_for_codes(const Coding *coding, Precision precision) {
 }
 
 /* Integers of 16 bits lose a tenth of what bfloat16 does, but need scales. */
-static Method method_in_16_bits(const Coding *coding) {
-    const Machine *machine = machine_of_weights(coding->graph->machine);
+static const Dot *dot_in_16_bits(const Machine *machine, bool is_amplified) {
     const Dot *dot = find_dot(machine, DTYPE_BFLOAT16, DTYPE_BFLOAT16);
-    if (!dot || coding->value->accuracy.is_amplified)
-        dot = dot_on_shorts(machine);
+    return dot && !is_amplified ? dot : dot_on_shorts(machine);
+}
+
+const Dot *dot_for_rounding(const Machine *machine, Precision precision, bool is_amplified) {
+    machine = machine_of_weights(machine);
+    const Dot *dot = precision >= PRECISION_INT8 && !is_amplified ? fastest_suitable(machine, false, 0)
+                                                                  : dot_in_16_bits(machine, is_amplified);
+    return dot && precision != PRECISION_FLOAT32 ? dot : plain_dot();
+}
+
+static Method method_in_16_bits(const Coding *coding) {
+    const Dot *dot = dot_in_16_bits(machine_of_weights(coding->graph->machine), coding->value->accuracy.is_amplified);
     if (pays(coding, dot))
         return (Method){dot, SHORT_BITS};
     bool shrinks =
@@ -119,7 +132,7 @@ static Method method_in_16_bits(const Coding *coding) {
 static Method method_for_reals(const Coding *coding, Precision precision) {
     if (precision == PRECISION_BFLOAT16 || coding->value->accuracy.is_amplified)
         return method_in_16_bits(coding);
-    bool is_large_matrix = !coding->taps->count && count_weights(coding) >= LARGE_MATRIX;
+    bool is_large_matrix = !coding->taps->count && !coding->value->accuracy.is_transformed && count_weights(coding) >= LARGE_MATRIX;
     bool has_four_bits = precision == PRECISION_INT4 && is_large_matrix && coding->channels > NIBBLE_BLOCK;
     int bits = has_four_bits ? NIBBLE_BITS : BYTE_BITS;
     const Dot *dot = fastest_on_integers(coding, has_four_bits, NIBBLE_BLOCK);

@@ -15,6 +15,7 @@
 
 #include "core/plan/kernel.h"
 #include "core/plan/product/dot.h"
+#include "core/plan/product/precision.h"
 
 /* contraction.c */
 
@@ -67,6 +68,9 @@ bool stage_is_product(Context *context, const Node *stage, Product *product);
 
 /* Roughly how many terms it has. */
 double product_depth(Context *context, const Product *product);
+
+/* method.c: the row that a large product of floats and a weight gets under that precision, in the whole library. */
+const Dot *dot_for_rounding(const Machine *machine, Precision precision, bool is_amplified);
 
 /* tile.c */
 

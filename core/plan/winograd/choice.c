@@ -1,12 +1,13 @@
 /* Chooses each convolution's variant, and where its filters are transformed. Stored, they are up to four times as large
  * as the plain ones, so the module has a budget for them, which goes to those that save the most time for each byte.
  * Those are the shallow layers: a deep one has large filters, and few tiles to use them on.
+ * A narrowed F(2, 3) needs no plain filters beside its own, so it may even give bytes back.
  *
- * The choice never depends on the machine, so that the CPUs of one library share what is stored. */
+ * The choice is the same for all CPUs of one library, so that they share what is stored. */
 #include "core/ir/make.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
-#include "core/plan/product/dot.h"
+#include "core/plan/product/product.h"
 #include "core/plan/winograd/convolution.h"
 #include "core/support/integer.h"
 
@@ -23,16 +24,44 @@ static const double FETCH_COST = 9, IMAGE_COST = 7, FILTER_COST = 5, EXACT_FILTE
 /* A method must beat the direct convolution clearly. */
 static const double DIRECT_BONUS = 0.8;
 
-/* From this many channels on, a product with stored filters takes 16 bits if its precision permits. */
+/* From this many channels on, a product with stored filters is narrowed if its precision permits. */
 enum { NARROWED_CHANNELS = 64 };
 
 static int span_of(int tile) {
     return tile + TAPS - 1;
 }
 
-int64_t transformed_bytes(const Convolution *convolution, const Variant *variant) {
-    int64_t span = span_of(variant->tile), matrix = length_of(convolution->channel) * length_of(convolution->filter);
-    return span * span * matrix * dtype_bytes(convolution->image->dtype);
+static double count_pairs(const Convolution *convolution) {
+    return (double)(length_of(convolution->channel) * length_of(convolution->filter));
+}
+
+static Precision precision_for(const Convolution *convolution) {
+    return precision_of(convolution->graph->precisions, convolution->value->binding);
+}
+
+/* The instruction of a product with stored filters. A tile of 1 is the direct convolution. */
+static const Dot *dot_for(const Convolution *convolution, int tile) {
+    int64_t channels = integer_minimum(length_of(convolution->channel), length_of(convolution->filter));
+    if (convolution->is_exact || (tile > 1 && channels < NARROWED_CHANNELS))
+        return plain_dot();
+    return dot_for_rounding(convolution->graph->machine, precision_for(convolution), tile > SMALL_TILE);
+}
+
+bool is_narrowed_small(const Convolution *convolution) {
+    return convolution->is_stored && convolution->variant->tile == SMALL_TILE &&
+           dot_for(convolution, SMALL_TILE) != plain_dot();
+}
+
+DataType plain_dtype(const Convolution *convolution) {
+    DataType dtype = narrowest_dtype(convolution);
+    bool may_round = dot_for(convolution, SMALL_TILE + 1) != plain_dot() && dtype.bits > DTYPE_BFLOAT16.bits;
+    return may_round ? DTYPE_BFLOAT16 : dtype;
+}
+
+double transformed_bytes(const Convolution *convolution) {
+    int tile = convolution->variant->tile, span = span_of(tile);
+    DataType dtype = convolution->is_stored ? dot_for(convolution, tile)->right : convolution->image->dtype;
+    return span * span * count_pairs(convolution) * (double)dtype_bytes(dtype);
 }
 
 double count_tiles(const Convolution *convolution, int tile) {
@@ -43,21 +72,19 @@ double count_tiles(const Convolution *convolution, int tile) {
     return tiles;
 }
 
-/* What is left of the time and the bytes of a product with stored filters, once it has been narrowed. */
-static double narrowed_share(const Convolution *convolution) {
-    bool may_narrow = precision_of(convolution->graph->precisions, convolution->value->binding) != PRECISION_FLOAT32;
-    int64_t channels = integer_minimum(length_of(convolution->channel), length_of(convolution->filter));
-    return may_narrow && channels >= NARROWED_CHANNELS ? 0.5 : 1;
-}
-
-/* A tile of 1, with stored filters, is the direct convolution. */
 static double estimate_cost(const Convolution *convolution, int tile, bool is_stored) {
     double tiles = count_tiles(convolution, tile);
-    double inputs = (double)length_of(convolution->channel), outputs = (double)length_of(convolution->filter);
+    double channels = (double)(length_of(convolution->channel) + length_of(convolution->filter));
     double in_call = tiles + (convolution->is_exact ? EXACT_FILTER_COST : FILTER_COST);
-    double per_weight = is_stored ? fmax(tiles, FETCH_COST) * narrowed_share(convolution) : in_call;
-    double transforms = tile > 1 ? IMAGE_COST * tiles * (inputs + outputs) : 0;
-    return span_of(tile) * span_of(tile) * (inputs * outputs * per_weight + transforms);
+    double per_weight = is_stored ? fmax(tiles, FETCH_COST) * dot_for(convolution, tile)->cost : in_call;
+    double transforms = tile > 1 ? IMAGE_COST * tiles * channels : 0;
+    return span_of(tile) * span_of(tile) * (count_pairs(convolution) * per_weight + transforms);
+}
+
+/* Of the method that it has so far. */
+static double current_cost(const Convolution *convolution) {
+    return convolution->variant ? estimate_cost(convolution, convolution->variant->tile, convolution->is_stored)
+                                : DIRECT_BONUS * estimate_cost(convolution, 1, true);
 }
 
 /* The weight that the filters come from, or NULL. */
@@ -65,11 +92,11 @@ static WeightUsage *weight_of(const Convolution *convolution) {
     return convolution->origin->kind == NODE_CONSTANT ? graph_weight(convolution->graph, convolution->origin) : NULL;
 }
 
-/* Chooses the best method that stores only the plain filters, and returns its cost. A direct convolution has a layout
- * of its own, and so is no choice for filters that another has in panels. */
-static double choose_without_storing(Convolution *convolution) {
+/* Chooses the best method that stores only the plain filters. A direct convolution has a layout of its own, and so is
+ * no choice for filters that another has in panels. */
+static void choose_without_storing(Convolution *convolution) {
     const WeightUsage *weight = weight_of(convolution);
-    double least = weight && weight->is_in_panels ? INFINITY : DIRECT_BONUS * estimate_cost(convolution, 1, true);
+    double least = weight && weight->is_in_panels ? INFINITY : current_cost(convolution);
     const Variant *end = WINOGRAD_VARIANTS + (convolution->is_exact ? 1 : VARIANT_COUNT);
     for (const Variant *variant = WINOGRAD_VARIANTS; variant < end; variant++) {
         double cost = estimate_cost(convolution, variant->tile, false);
@@ -78,7 +105,6 @@ static double choose_without_storing(Convolution *convolution) {
             convolution->variant = variant;
         }
     }
-    return least;
 }
 
 /* The budget */
@@ -95,73 +121,121 @@ static double count_spare_bytes(Graph *graph) {
     return bytes < SMALL_BYTES ? SMALL_SPARE_BYTES : fmax(SPARE_SHARE * bytes - GAP_BYTES, 1);
 }
 
-/* The time saved and the bytes spent by storing one convolution's filters for its fastest variant. */
+/* The forms in which a weight may be stored. Transformed filters go by their tile. */
+enum { AS_IT_CAME = -1, IN_PANELS, FOR_DIRECT_SUMS };
+
+/* How many convolutions use that form. */
+static int *users_of(const Convolution *convolution, int form) {
+    Context *context = convolution->graph->context;
+    Map *forms = &convolution->graph->shared->filters;
+    int bits = form == AS_IT_CAME  ? 0
+               : form == IN_PANELS ? plain_dtype(convolution).bits
+                                   : dot_for(convolution, form)->right.bits;
+    Node *key = MAKE(context, NODE_LIST, convolution->origin, make_index(context, form), make_index(context, bits));
+    if (!map_get(forms, key))
+        map_put(forms, key, ARENA_NEW(context->arena, int, 1));
+    return map_get(forms, key);
+}
+
+/* Adds a user to a form, or takes one away. Its bytes are spent as long as it has any. */
+static void use_form(const Convolution *convolution, int form, double bytes, int change) {
+    int *users = users_of(convolution, form), before = *users;
+    *users += change;
+    convolution->graph->shared->spent_bytes += bytes * ((*users > 0) - (before > 0));
+}
+
+/* Of the plain filters in that dtype, or as they came if that is narrower. */
+static double plain_bytes(const Convolution *convolution, DataType dtype) {
+    DataType own = weight_of(convolution) ? type_of(convolution->graph->context, convolution->origin)->dtype : dtype;
+    return TAPS * TAPS * count_pairs(convolution) * (double)integer_minimum(dtype_bytes(own), dtype_bytes(dtype));
+}
+
+static void use_forms(const Convolution *convolution, int change) {
+    if (!convolution->variant)
+        use_form(convolution, FOR_DIRECT_SUMS, plain_bytes(convolution, dot_for(convolution, 1)->right), change);
+    else if (!is_narrowed_small(convolution))
+        use_form(convolution, IN_PANELS, plain_bytes(convolution, plain_dtype(convolution)), change);
+    if (convolution->is_stored)
+        use_form(convolution, convolution->variant->tile, transformed_bytes(convolution), change);
+}
+
+static Convolution with_stored(const Convolution *convolution, const Variant *variant) {
+    Convolution stored = *convolution;
+    stored.variant = variant;
+    stored.is_stored = true;
+    return stored;
+}
+
+/* Changes the budget's accounts from one method to another, and returns the bytes that this adds. */
+static double exchange(const Convolution *old, const Convolution *new) {
+    double before = old->graph->shared->spent_bytes;
+    use_forms(old, -1);
+    use_forms(new, 1);
+    return old->graph->shared->spent_bytes - before;
+}
+
+/* The method that must be stored whatever the budget. Filters that stand only in their transformed form stay so. */
+static void choose_needed_method(Convolution *convolution) {
+    Convolution small = with_stored(convolution, WINOGRAD_VARIANTS);
+    if (is_narrowed_small(&small) && *users_of(convolution, SMALL_TILE))
+        *convolution = small;
+    else
+        choose_without_storing(convolution);
+    use_form(convolution, AS_IT_CAME, -plain_bytes(convolution, convolution->weights->dtype), 1);
+    use_forms(convolution, 1);
+}
+
+/* The time saved for each byte by storing one convolution's filters for a variant. */
 typedef struct {
     size_t number;
     Convolution *convolution;
-    const Variant *variant;
-    double saving, bytes;
+    Convolution offered;
+    double worth;
 } Offer;
 
 typedef LIST(Offer) Offers;
 
-/* The bytes that a direct convolution saves by narrowing its filters. Winograd's keeps its plain filters whole. */
-static double freed_bytes(const Convolution *convolution) {
-    double weights = (double)(length_of(convolution->channel) * length_of(convolution->filter) * TAPS * TAPS);
-    const WeightUsage *weight = weight_of(convolution);
-    bool came_wide = weight && type_of(convolution->graph->context, convolution->origin)->dtype.bits == 32;
-    double share = convolution->variant || !came_wide ? 1 : narrowed_share(convolution);
-    return (1 - share) * weights * (double)dtype_bytes(convolution->weights->dtype);
-}
-
-static void add_offer(Convolution *convolution, double cost, Offers *offers) {
-    Offer best = {offers->count, convolution, .saving = 0};
+/* For its fastest variant, or its fastest that needs no plain filters. */
+static void add_offer(Convolution *convolution, bool keeps_plain, Offers *offers) {
+    Convolution best = *convolution;
     for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
-        double saving = cost - estimate_cost(convolution, variant->tile, true);
-        double bytes = (double)transformed_bytes(convolution, variant) * narrowed_share(convolution);
-        if (saving > best.saving)
-            best = (Offer){best.number, convolution, variant, saving, bytes + freed_bytes(convolution)};
+        Convolution stored = with_stored(convolution, variant);
+        if (is_narrowed_small(&stored) != keeps_plain && current_cost(&stored) < current_cost(&best))
+            best = stored;
     }
-    if (best.variant)
-        LIST_PUSH(convolution->graph->context->arena, offers, best);
+    double saving = current_cost(convolution) - current_cost(&best), bytes = exchange(convolution, &best);
+    exchange(&best, convolution);
+    if (saving > 0)
+        LIST_PUSH(convolution->graph->context->arena, offers,
+                  (Offer){offers->count, convolution, best, saving / fmax(bytes, 1)});
 }
 
 static int compare_offers(const void *left, const void *right) {
     const Offer *a = left, *b = right;
-    double difference = b->saving / b->bytes - a->saving / a->bytes;
+    double difference = b->worth - a->worth;
     return difference ? (difference > 0) - (difference < 0) : (a->number > b->number) - (a->number < b->number);
 }
 
-static Node *stored_key(const Offer *offer) {
-    Context *context = offer->convolution->graph->context;
-    return MAKE(context, NODE_LIST, offer->convolution->origin, make_index(context, offer->variant->tile));
-}
-
-/* Whether the budget allows it. What is stored for another convolution already is free. */
-static bool pay_for(SharedPlan *shared, const Offer *offer) {
-    if (map_get(&shared->filters, stored_key(offer)))
-        return true;
-    if (shared->spent_bytes + offer->bytes > shared->spare_bytes)
-        return false;
-    shared->spent_bytes += offer->bytes;
-    map_put(&shared->filters, stored_key(offer), shared);
-    return true;
-}
-
-static void take_offers(Graph *graph, Offers *offers) {
-    if (!graph->shared->spare_bytes)
-        graph->shared->spare_bytes = count_spare_bytes(graph);
-    qsort(offers->items, offers->count, sizeof *offers->items, compare_offers);
-    LIST_FOR_EACH (offer, offers)
-        if (pay_for(graph->shared, offer)) {
-            offer->convolution->variant = offer->variant;
-            offer->convolution->is_stored = true;
-        }
+static void take_offers(Graph *graph, Convolutions *convolutions, bool keeps_plain) {
+    SharedPlan *shared = graph->shared;
+    Offers offers = {0};
+    LIST_FOR_EACH (convolution, convolutions)
+        add_offer(convolution, keeps_plain, &offers);
+    if (!offers.count)
+        return;
+    if (!shared->spare_bytes)
+        shared->spare_bytes = count_spare_bytes(graph);
+    qsort(offers.items, offers.count, sizeof *offers.items, compare_offers);
+    LIST_FOR_EACH (offer, &offers)
+        if (exchange(offer->convolution, &offer->offered) > 0 && shared->spent_bytes > shared->spare_bytes)
+            exchange(&offer->offered, offer->convolution);
+        else
+            *offer->convolution = offer->offered;
 }
 
 static void note_layout(const Convolution *convolution) {
     WeightUsage *weight = weight_of(convolution);
-    if (!weight)
+    if (!weight || is_narrowed_small(convolution))
         return;
     weight->is_in_panels |= convolution->variant != NULL;
     weight->is_direct |= !convolution->variant;
@@ -175,19 +249,14 @@ static void amend_note(const Convolution *convolution) {
         return;
     note->method = plain_dot()->name;
     note->winograd_tile = convolution->variant->tile;
-    note->cost = estimate_cost(convolution, note->winograd_tile, convolution->is_stored);
+    note->cost = current_cost(convolution);
 }
 
 void choose_methods(Graph *graph, Convolutions *convolutions) {
-    SharedPlan *shared = graph->shared;
-    Offers offers = {0};
-    LIST_FOR_EACH (convolution, convolutions) {
-        add_offer(convolution, choose_without_storing(convolution), &offers);
-        shared->spent_bytes -= map_get(&shared->filters, convolution->origin) ? 0 : freed_bytes(convolution);
-        map_put(&shared->filters, convolution->origin, shared);
-    }
-    if (offers.count)
-        take_offers(graph, &offers);
+    LIST_FOR_EACH (convolution, convolutions)
+        choose_needed_method(convolution);
+    take_offers(graph, convolutions, false);
+    take_offers(graph, convolutions, true);
     LIST_FOR_EACH (convolution, convolutions) {
         note_layout(convolution);
         amend_note(convolution);

@@ -8,6 +8,8 @@
 /* The plain filters lie in panels of this many on every machine: a cache line of float32. */
 enum { PANEL_WIDTH = 16 };
 
+enum { SMALL_TILE = 2 }; /* Of F(2, 3). */
+
 /* A 3x3 convolution that is being rewritten. */
 typedef struct {
     Graph *graph;
@@ -55,9 +57,19 @@ void choose_methods(Graph *graph, Convolutions *convolutions);
 bool choose_exact_method(Convolution *convolution);
 
 double count_tiles(const Convolution *convolution, int tile); /* Roughly. */
-int64_t transformed_bytes(const Convolution *convolution, const Variant *variant);
+double transformed_bytes(const Convolution *convolution);
+
+/* Whether it is an F(2, 3) whose product takes 16 bits or 8. Each result of F(2, 3) comes only from the pixels of its
+ * own window, and its errors grow too little to show beside such rounding. So no tile need be computed directly. */
+bool is_narrowed_small(const Convolution *convolution);
+
+/* In which the plain filters are stored. */
+DataType plain_dtype(const Convolution *convolution);
 
 /* filters.c */
+
+/* The dtype that the weights came in, if they have only been widened since. */
+DataType narrowest_dtype(const Convolution *convolution);
 
 /* Whether the plain filters would have to be stored wider than they came. */
 bool would_widen_filters(const Convolution *convolution);

@@ -19,8 +19,7 @@ static Value *add_constant(const Convolution *convolution, Node *const *axes, si
     return value;
 }
 
-/* The dtype that the weights came in, if they have only been widened since. */
-static DataType narrowest_dtype(const Convolution *convolution) {
+DataType narrowest_dtype(const Convolution *convolution) {
     const Node *stage = graph_source(convolution->graph, convolution->weights)->stage;
     const Node *cast = stage && stage_value(stage)->kind == NODE_CAST ? stage_value(stage) : NULL;
     DataType dtype = cast ? cast->operands[UNARY_OPERAND]->dtype : convolution->weights->dtype;
@@ -40,7 +39,7 @@ void store_plain_filters(Convolution *convolution) {
     Node *column = make_axis(context, "column", make_index(context, PANEL_WIDTH));
     Node *position = PLUS(TIMES(panel, PANEL_WIDTH), column);
     Node *weight = node_replace(context, convolution->weights, convolution->filter, position);
-    Node *element = IF_THEN_ELSE(LESS(position, filters), CAST(narrowest_dtype(convolution), weight), 0);
+    Node *element = IF_THEN_ELSE(LESS(position, filters), CAST(plain_dtype(convolution), weight), 0);
     Value *plain = add_constant(convolution, NODES(panel, channel, taps[0], taps[1], column), element);
     plain->role = VALUE_COPY;
 

@@ -54,9 +54,8 @@ Node *convolution_pixel(const Convolution *convolution, Node *row, Node *column)
 }
 
 bool has_resident_filters(const Convolution *convolution) {
-    double bytes = (double)transformed_bytes(convolution, convolution->variant);
     return (convolution->is_stored || convolution->is_exact) &&
-           bytes <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE;
+           transformed_bytes(convolution) <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE;
 }
 
 /* With such filters, a row of tiles goes through all three stages at once. Otherwise each point's
@@ -98,7 +97,9 @@ static Node *multiply_stored(const Convolution *convolution) {
     Node *filters = store_transformed_filters(convolution);
     Node *input = add_transformed_input(convolution);
     Node *products = add_tiled(convolution, convolution->filter, sum_over(convolution->channel, TIMES(input, filters)));
-    graph_source(convolution->graph, products)->accuracy.is_amplified = true;
+    Accuracy *accuracy = &graph_source(convolution->graph, products)->accuracy;
+    accuracy->is_transformed = true;
+    accuracy->is_amplified = !is_narrowed_small(convolution);
     return products->operands[LOAD_BUFFER];
 }
 
@@ -217,8 +218,11 @@ static void rewrite(Convolution *convolution) {
     Context *context = convolution->graph->context;
     Value *value = convolution->value;
     cut_into_tiles(convolution);
-    store_plain_filters(convolution);
-    Node *sum = direct_if_refused(convolution, add_contrast_test(convolution));
+    bool is_tested = !is_narrowed_small(convolution);
+    if (is_tested)
+        store_plain_filters(convolution);
+    Node *sum = is_tested ? direct_if_refused(convolution, add_contrast_test(convolution))
+                          : transform_output(convolution, multiply_stored(convolution));
     value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
     value->traits.is_ragged = true;
 }
