@@ -36,9 +36,9 @@ typedef struct {
 
 /* How much rounding a value can bear. */
 typedef struct {
-    bool is_learned;   /* It is a fold of weights that look learned, and looks so too. */
-    bool is_decisive;  /* It is compared, rounded or made an integer before it enters a product. */
-    bool is_coarse;    /* The model permits a product to round it to 8 bits. */
+    bool is_learned;  /* It is a fold of weights that look learned, and looks so too. */
+    bool is_decisive; /* It is compared, rounded or made an integer before it enters a product. */
+    bool is_coarse;   /* The model permits a product to round it to 8 bits. */
 
     bool is_transformed; /* It is the product in Winograd's algorithm, and so stands for a convolution. */
     bool is_amplified;   /* Its errors grow tenfold on the way to that result. */

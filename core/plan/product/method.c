@@ -132,7 +132,8 @@ static Method method_in_16_bits(const Coding *coding) {
 static Method method_for_reals(const Coding *coding, Precision precision) {
     if (precision == PRECISION_BFLOAT16 || coding->value->accuracy.is_amplified)
         return method_in_16_bits(coding);
-    bool is_large_matrix = !coding->taps->count && !coding->value->accuracy.is_transformed && count_weights(coding) >= LARGE_MATRIX;
+    bool is_large_matrix =
+        !coding->taps->count && !coding->value->accuracy.is_transformed && count_weights(coding) >= LARGE_MATRIX;
     bool has_four_bits = precision == PRECISION_INT4 && is_large_matrix && coding->channels > NIBBLE_BLOCK;
     int bits = has_four_bits ? NIBBLE_BITS : BYTE_BITS;
     const Dot *dot = fastest_on_integers(coding, has_four_bits, NIBBLE_BLOCK);
