@@ -17,6 +17,24 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # Ninja starts `tenon` twice for each batch of units, so start-up time matters: it is linked statically and not as a PIE.
 include(targets/llvm/find.cmake)
 
+# A missing library would otherwise show only minutes into the build. Each pair is a file and its Debian package.
+set(missing_files "")
+set(missing_packages "")
+foreach(pair libsqlite3.a:libsqlite3-dev libxxhash.a:libxxhash-dev libjansson.a:libjansson-dev
+        libprotobuf-nanopb.a:libnanopb-dev libz.a:zlib1g-dev libzstd.a:libzstd-dev)
+    string(REGEX MATCH "(.*):(.*)" unused ${pair})
+    set(library library-NOTFOUND)
+    find_library(library ${CMAKE_MATCH_1} PATHS ${CMAKE_C_IMPLICIT_LINK_DIRECTORIES} NO_CACHE)
+    if(NOT library)
+        string(APPEND missing_files " ${CMAKE_MATCH_1}")
+        string(APPEND missing_packages " ${CMAKE_MATCH_2}")
+    endif()
+endforeach()
+if(missing_files)
+    message(FATAL_ERROR "Tenon needs these static libraries:${missing_files}\n"
+        "On Debian or Ubuntu, run: sudo apt install${missing_packages}")
+endif()
+
 add_library(tenon_options INTERFACE)
 target_include_directories(tenon_options INTERFACE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(tenon_options INTERFACE _GNU_SOURCE)
