@@ -119,6 +119,17 @@ int64_t onnx_required_integer(OnnxCall *call, const char *name) {
     return onnx_integer(call, name, 0);
 }
 
+int64_t onnx_in_range(OnnxCall *call, const char *name, int64_t number, int64_t least, int64_t most) {
+    if (number < least || number > most)
+        ONNX_FAIL(call, "'%s' must be from %lld to %lld, but is %lld", name, (long long)least, (long long)most,
+                  (long long)number);
+    return number;
+}
+
+int64_t onnx_count(OnnxCall *call, const char *name) {
+    return onnx_in_range(call, name, onnx_required_integer(call, name), 1, INT32_MAX);
+}
+
 double onnx_real(OnnxCall *call, const char *name, double fallback) {
     const OnnxAttribute *attribute = onnx_attribute(call, name, ONNX_FLOAT);
     if (call->defaults)
@@ -214,6 +225,16 @@ void onnx_require_rank(OnnxCall *call, const char *name, const Node *tensor, int
                   : rank < least ? "at least "
                                  : "at most ",
                   rank < least ? least : most, rank);
+}
+
+void onnx_require_shape(OnnxCall *call, const char *name, const Node *sizes) {
+    const Node *tensor = onnx_input(call, name);
+    if (!tensor)
+        return;
+    onnx_require_rank(call, name, tensor, (int)sizes->count, (int)sizes->count);
+    const char *message = text_format(call->context->arena, "the shape of '%s' does not suit the layer", name);
+    for (int axis = 0; axis < (int)sizes->count; axis++)
+        relax_require(call->builder, EQUAL(tensor_size(tensor, axis), item_of(sizes, axis)), message);
 }
 
 /* Outputs */

@@ -74,6 +74,8 @@ const OnnxAttribute *onnx_attribute(OnnxCall *call, const char *name, OnnxAttrib
 bool onnx_has(OnnxCall *call, const char *name); /* An attribute or an input. */
 int64_t onnx_integer(OnnxCall *call, const char *name, int64_t fallback);
 int64_t onnx_required_integer(OnnxCall *call, const char *name);
+int64_t onnx_in_range(OnnxCall *call, const char *name, int64_t number, int64_t least, int64_t most); /* Or fails. */
+int64_t onnx_count(OnnxCall *call, const char *name); /* A required integer from 1 to INT32_MAX. */
 double onnx_real(OnnxCall *call, const char *name, double fallback);
 const char *onnx_string(OnnxCall *call, const char *name, const char *fallback);
 
@@ -93,6 +95,9 @@ Node *onnx_constants_if_known(OnnxCall *call, const char *name); /* The same, bu
 /* An axis that may count from the end, as one below `rank`; or an error. */
 int onnx_axis(OnnxCall *call, int64_t axis, int rank);
 void onnx_require_rank(OnnxCall *call, const char *name, const Node *tensor, int least, int most);
+
+/* Nothing is required of a tensor that is left out. */
+void onnx_require_shape(OnnxCall *call, const char *name, const Node *sizes);
 
 /* Outputs */
 

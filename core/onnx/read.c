@@ -1,7 +1,9 @@
-/* The main graph's signature and results.
+/* Translates the main graph, with its signature and results.
  *
- * A size that the file leaves open may turn out to be forced, as a convolution's channels are by its filter. The model
- * is then translated again with that constant in the signature. The same goes for a size that is bounded. */
+ * A size that the file leaves open may turn out to be forced or bounded by the operators' checks. The model is then
+ * translated again with that knowledge, which every call that succeeds satisfies anyway:
+ *
+ *     x: (n, c, h, w), Conv with a filter (8, 3, 5, 5)    gives    x: (n, 3, h, w), with h and w at least 5 */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/variables.h"
 #include "core/ir/walk.h"

@@ -43,10 +43,10 @@ typedef struct {
     RelaxBuilder *main;
     OnnxWeights weights;
     Map parameters;      /* From an OnnxTensor to the parameter that it has become, and back. */
-    Map parameter_names; /* Each leads to the count of those that wanted it. */
+    Map parameter_names; /* From each name to how many later parameters wanted it too, and got a number. */
     OnnxBudget budget;
     int forks; /* How often the rest of a graph has been tried in both branches of an If. */
-    int notes; /* On the nodes around an error. */
+    int notes; /* How many of the nodes around an error have added a note to it. */
 } OnnxReader;
 
 /* The values of one graph. */
@@ -113,7 +113,8 @@ void onnx_replace(OnnxCall *call, const Replacement *replacement);
 
 /* apply.c */
 
-/* Gives a tensor its whole shape, and takes a tuple apart. */
+/* Gives each unknown size of a tensor a variable, so that rows always see whole shapes. A tuple's fields are bound and
+ * treated so, and come as a TUPLE. */
 Node *onnx_settle(OnnxCall *call, Node *value);
 
 /* arguments.c */

@@ -27,7 +27,8 @@ static bool suits_literal(const OnnxReader *reader, const OnnxTensor *tensor, in
     DataType dtype = tensor->element->dtype;
     bool may_be_sizes = dtype.code == TYPE_BOOL || (dtype.code == TYPE_INT && dtype.bits >= 32);
     bool is_lone = !tensor->shape.count || (tensor->is_attribute && count == 1);
-    return !count || (may_be_sizes && count <= LONGEST_LITERAL) || (is_lone && !reader->request->expects_retraining);
+    bool is_list_of_sizes = may_be_sizes && count <= LONGEST_LITERAL;
+    return !count || is_list_of_sizes || (is_lone && !reader->request->expects_retraining);
 }
 
 static Node *add_weight(OnnxCall *call, const OnnxTensor *tensor, DataType dtype, Node *shape) {

@@ -128,7 +128,7 @@ def test_losses(tenon: Tenon) -> None:
         ("Conv(x, b)", "'W' must have 4 dimensions"),
         ("ConvTranspose(x, t, b)", "one element for each channel"),
         ("MaxPool(x)", "needs the attribute 'kernel_shape'"),
-        ("LRN<size = 0>(x)", "'size' must be between"),
+        ("LRN<size = 0>(x)", "'size' must be from 1 to 2147483647, but is 0"),
         ("Softmax<axis = 4>(x)", "axis 4 is out of range"),
     ],
 )

@@ -1,3 +1,4 @@
+/* The table of element types, by their numbers in onnx.proto. */
 #include "core/onnx/file/elements.h"
 
 #include <math.h>

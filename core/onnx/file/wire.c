@@ -1,3 +1,4 @@
+/* Reads fields with nanopb's decoders of tags and varints. Every length is checked against what is left. */
 #include "core/onnx/file/wire.h"
 
 #include <pb_decode.h>

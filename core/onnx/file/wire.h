@@ -34,8 +34,7 @@ int64_t wire_integer(const Wire *wire);
 Bytes wire_bytes(const Wire *wire);
 const char *wire_text(const Wire *wire);   /* A copy. */
 const char *wire_string(const Wire *wire); /* The same, but a zero byte in it is an error. */
-const char *
-wire_name(const Wire *wire); /* The same in UTF-8: a byte that is no part of a character becomes %e9, say. */
+const char *wire_name(const Wire *wire);   /* The same as UTF-8: a stray byte becomes its code, such as %e9. */
 Wire wire_message(const Wire *wire, const char *what);
 
 /* The numbers in a repeated field, packed or not: fixed ones as their bytes, and varints in turn. */

@@ -19,10 +19,7 @@ Node *onnx_nonzero_real(OnnxCall *call, const char *name) {
 }
 
 int64_t onnx_head_count(OnnxCall *call, const char *name) {
-    int64_t count = onnx_required_integer(call, name);
-    if (count < 1 || count > MOST_HEADS)
-        ONNX_FAIL(call, "'%s' must be from 1 to %d", name, MOST_HEADS);
-    return count;
+    return onnx_in_range(call, name, onnx_required_integer(call, name), 1, MOST_HEADS);
 }
 
 Node *onnx_split_heads(OnnxCall *call, Node *tensor, int64_t heads) {
@@ -125,8 +122,7 @@ static Node *read_window(OnnxCall *call, const char *name) {
 static Node *intermediate_result(OnnxCall *call, const OnnxAttention *attention) {
     enum { PRODUCTS, CAPPED, MASKED, WEIGHTS };
     int64_t mode = onnx_integer(call, "qk_matmul_output_mode", PRODUCTS);
-    if (mode < PRODUCTS || mode > WEIGHTS)
-        ONNX_FAIL(call, "'qk_matmul_output_mode' must be from 0 to 3");
+    onnx_in_range(call, "qk_matmul_output_mode", mode, PRODUCTS, WEIGHTS);
     OnnxAttention unmasked = {attention->query, attention->key, attention->value, .scale = attention->scale,
                               .softcap = mode == CAPPED ? attention->softcap : NULL};
     return onnx_attend(call, mode < MASKED ? &unmasked : attention, mode == WEIGHTS ? "weights" : "scores");

@@ -1,3 +1,4 @@
+/* Sizes, lists of axes that may be data, and slices. */
 #include "core/onnx/operators/axes.h"
 
 #include "core/ir/tensor.h"
@@ -78,6 +79,12 @@ Node *onnx_unlisted(OnnxCall *call, const Node *sizes, const Node *axes) {
     for (int i = 0; i < count; i++)
         kept[i] = relax_as_size(call->builder, onnx_value_for(places, sizes, i, INDEX(0)));
     return make_list(call->context, kept, (size_t)count);
+}
+
+Node *onnx_move_axis(OnnxCall *call, Node *tensor, int from, int to) {
+    Node *others = items_splice(onnx_first_axes(call, tensor_rank(tensor)), from, 1, NULL);
+    Node *order = items_splice(others, to, 0, LIST_OF(INDEX(from)));
+    return from == to ? tensor : R("permute_dims", tensor, order);
 }
 
 /* Single numbers and parts */

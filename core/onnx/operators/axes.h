@@ -21,6 +21,9 @@ Node *onnx_value_for(const Node *axes, const Node *values, int axis, Node *fallb
 /* The LIST of the sizes whose axes are not listed. */
 Node *onnx_unlisted(OnnxCall *call, const Node *sizes, const Node *axes);
 
+/* The tensor with one of its axes moved to another place. */
+Node *onnx_move_axis(OnnxCall *call, Node *tensor, int from, int to);
+
 /* The only number of an attribute or an input, as an int64 expression; or NULL if it is left out. */
 Node *onnx_index(OnnxCall *call, const char *name);
 

@@ -145,7 +145,8 @@ static bool is_of_sizes(Node *condition) {
     return true;
 }
 
-static void insist(const OnnxBranch *then, const OnnxBranch *otherwise, const char *obstacle) {
+/* Builds one branch, and makes the call fail if it needs the other. */
+static void require_one_branch(const OnnxBranch *then, const OnnxBranch *otherwise, const char *obstacle) {
     OnnxCall *call = then->call;
     const OnnxBranch *kept = then->fault ? otherwise : then;
     if (!then->fault && !otherwise->fault) {
@@ -167,7 +168,7 @@ static void decide(OnnxBranch *then, OnnxBranch *otherwise) {
         obstacle = choose_in_call(then, otherwise);
     }
     if (obstacle)
-        insist(then, otherwise, obstacle);
+        require_one_branch(then, otherwise, obstacle);
 }
 
 static Node *translate_if(OnnxCall *call) {

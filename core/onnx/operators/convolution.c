@@ -60,10 +60,7 @@ static Node *mask_patches(OnnxCall *call, Node *patches, Node *mask, const Node 
 }
 
 static Node *read_groups(OnnxCall *call, const char *name) {
-    int64_t groups = onnx_integer(call, name, 1);
-    if (groups < 1 || groups > INT32_MAX)
-        ONNX_FAIL(call, "'%s' must be between 1 and %d", name, INT32_MAX);
-    return INDEX(groups);
+    return INDEX(onnx_in_range(call, name, onnx_integer(call, name, 1), 1, INT32_MAX));
 }
 
 /* A convolution of the sampled patches, with a window of one tap. */

@@ -62,7 +62,7 @@ static Node *translate_reciprocal(OnnxCall *call) {
     return reciprocal(call, onnx_input(call, "X"));
 }
 
-/* A power that takes at most two roundings as products or a root; or NULL. */
+/* The power as products or a root, if those round at most twice; or NULL. */
 static Node *small_power(OnnxCall *call, Node *x, double exponent) {
     if (exponent == 1)
         return x;

@@ -1,10 +1,6 @@
 /* The gated units of a transformer's feed-forward layers. */
 #include "core/onnx/families.h"
-
-static Node *swish(OnnxCall *call, Node *gate) {
-    double alpha = onnx_real(call, "alpha", 1);
-    return R("multiply", gate, R("sigmoid", onnx_scale(call, gate, alpha)));
-}
+#include "core/onnx/operators/activations.h"
 
 static Node *translate_gated_unit(OnnxCall *call) {
     Node *gate = onnx_input(call, "A"), *value = onnx_input(call, "B");
@@ -14,7 +10,7 @@ static Node *translate_gated_unit(OnnxCall *call) {
     if (call->row->variant)
         gate = onnx_choice(call, "approximate", "none|tanh") ? R("nn.gelu_tanh", gate) : R("nn.gelu", gate);
     else
-        gate = swish(call, gate);
+        gate = onnx_activate(call, onnx_activation(call, "Swish"), gate, onnx_real(call, "alpha", 1), 0);
     return onnx_cast(call, R("multiply", gate, onnx_widen(call, value)), dtype);
 }
 

@@ -26,7 +26,7 @@ typedef enum { HALF, SINGLE, POWER_OF_TWO } ScaleKind;
 typedef struct {
     const char *name;
     int elements, bytes;
-    int scale, minimum;   /* Offsets. A minimum is a float16 that never stands first, so 0 means none. */
+    int scale, minimum;   /* Their offsets in a block. A minimum, which is a float16, is never at 0, so 0 means none. */
     Numbers codes, steps; /* With a minimum, the second half of the steps are the floors. */
     const int8_t *levels; /* For each code, unless a code is its own level. */
     ScaleKind scale_kind;
@@ -95,7 +95,8 @@ static Node *read_numbers(OnnxCall *call, Node *blocks, const Numbers *numbers) 
     return numbers->bias ? R("subtract", codes, onnx_like(call, codes, numbers->bias)) : codes;
 }
 
-/* Eight bytes hold four steps and four floors, and the top bits of the others, whose nibbles follow. */
+/* Twelve bytes hold eight steps and eight floors of six bits. The first eight bytes have four of each in their low
+ * bits, and in their top two bits the high bits of the other eight, whose low nibbles are in the last four bytes. */
 static Node *six_bit_parts(OnnxCall *call, Node *blocks) {
     Node *bytes = bytes_at(call, blocks, 4, 8), *early = R("bitwise_and", bytes, onnx_like(call, bytes, 63));
     Node *tops = R("right_shift", bytes, onnx_like(call, bytes, 6));

@@ -80,8 +80,8 @@ static Slice read_slice(OnnxCall *call, int rank) {
     return onnx_are_constant(slice.axes) ? slice : over_every_axis(call, slice, rank);
 }
 
-/* Exporters spell "to the end" as a billion, or as INT32_MAX. Clamping a symbolic size to that would make it another
- * size. */
+/* Exporters spell "to the end" as a billion, or as INT32_MAX. Taken at its word, that would turn a symbolic size n into
+ * min(n, 1000000000), which later operators could not tell to be n. */
 static Node *open_end(OnnxCall *call, Node *end, Node *size) {
     bool is_open = end->kind == NODE_INTEGER && end->value.integer >= 1000000000 && end->value.integer <= UINT32_MAX;
     if (!is_open || size->kind == NODE_INTEGER)
@@ -166,11 +166,8 @@ static Node *translate_center_crop_pad(OnnxCall *call) {
 /* Blocks of pixels */
 
 static Node *block_size(OnnxCall *call, const Node *image) {
-    int64_t size = onnx_required_integer(call, "blocksize");
     onnx_require_rank(call, "input", image, 4, 4);
-    if (size < 1 || size > INT32_MAX)
-        ONNX_FAIL(call, "'blocksize' must be between 1 and %d", INT32_MAX);
-    return INDEX(size);
+    return INDEX(onnx_count(call, "blocksize"));
 }
 
 static Node *whole_quotient(OnnxCall *call, Node *size, Node *divisor) {

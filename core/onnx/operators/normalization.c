@@ -129,9 +129,7 @@ static Node *translate_group_norm(OnnxCall *call) {
 static Node *translate_local_response(OnnxCall *call) {
     Node *given = onnx_input(call, "X"), *data = widened(call, given);
     onnx_require_rank(call, "X", data, 2, MAXIMUM_RANK);
-    int64_t size = onnx_required_integer(call, "size");
-    if (size < 1 || size > INT32_MAX)
-        ONNX_FAIL(call, "'size' must be between 1 and %d", INT32_MAX);
+    int64_t size = onnx_count(call, "size");
     Node *shape = tensor_shape(data), *places = make_product(call->context, items_slice(shape, 2, (int)shape->count));
     Node *squares = onnx_reshape(call, R("square", data), items_join(items_slice(shape, 0, 2), LIST_OF(places)));
     Node *sums = R("nn.sum_pool1d(padding, layout)", squares, INDEX(size), STRING("same_upper"), STRING("NWC"));

@@ -39,8 +39,7 @@ OnnxQuantized onnx_quantize_dynamically(OnnxCall *call, Node *data) {
 Node *onnx_blocks(OnnxCall *call, Node *parameter, const Node *data, int axis, int64_t block_size) {
     if (!parameter || node_is_integer(make_product(call->context, tensor_shape(parameter)), 1))
         return parameter;
-    if (block_size < 1 || block_size > INT32_MAX)
-        ONNX_FAIL(call, "'block_size' must be between 1 and %d", INT32_MAX);
+    onnx_in_range(call, "block_size", block_size, 1, INT32_MAX);
     int rank = tensor_rank(data);
     onnx_require_rank(call, "a scale or zero point", parameter, rank, rank);
     for (int i = 0; i < rank; i++) {

@@ -10,10 +10,8 @@ static Node *move_channels(OnnxCall *call, Node *image, bool to_front) {
     if (!onnx_integer(call, "channels_last", 0))
         return image;
     onnx_require_rank(call, "X", image, 2, MAXIMUM_RANK);
-    int rank = tensor_rank(image);
-    Node *order = to_front ? items_join(LIST_OF(INDEX(rank - 1)), onnx_axis_range(call, 1, rank - 1))
-                           : items_join(onnx_axis_range(call, 2, rank), LIST_OF(INDEX(1)));
-    return R("permute_dims", image, items_join(LIST_OF(INDEX(0)), order));
+    int last = tensor_rank(image) - 1;
+    return to_front ? onnx_move_axis(call, image, last, 1) : onnx_move_axis(call, image, 1, last);
 }
 
 Node *onnx_channels_first(OnnxCall *call, Node *image) {
@@ -97,9 +95,9 @@ static Node *translate_concat(OnnxCall *call) {
     return quantized(call, R("concat", list, INDEX(onnx_required_integer(call, "axis"))));
 }
 
-#define FIRST_OPERAND "a, a_scale, a_zero_point?, "
-#define UNARY FIRST_OPERAND "y_scale, y_zero_point?"
-#define TWO_OPERANDS FIRST_OPERAND "b, b_scale, b_zero_point?, y_scale, y_zero_point?"
+#define ONE_OPERAND "a, a_scale, a_zero_point?, "
+#define UNARY ONE_OPERAND "y_scale, y_zero_point?"
+#define TWO_OPERANDS ONE_OPERAND "b, b_scale, b_zero_point?, y_scale, y_zero_point?"
 
 const OnnxOperator ONNX_QUANTIZED_LAYER_OPERATORS[] = {
     {"com.microsoft.QLinearAdd", 1, TWO_OPERANDS, translate_binary, "add"},

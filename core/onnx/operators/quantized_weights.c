@@ -4,16 +4,10 @@
 #include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/quantized.h"
 
-enum { BYTE = 8, LEVEL_OF_BYTES = 4 };
-
-static int64_t read_count(OnnxCall *call, const char *name, int64_t count, int64_t least, int64_t most) {
-    if (count < least || count > most)
-        ONNX_FAIL(call, "'%s' must be between %lld and %lld", name, (long long)least, (long long)most);
-    return count;
-}
+enum { BYTE = 8, LEVEL_OF_BYTES = 4 /* The `accuracy_level` that permits an input of 8 bits. */ };
 
 static int read_bits(OnnxCall *call) {
-    return (int)read_count(call, "bits", onnx_integer(call, "bits", 4), 1, BYTE);
+    return (int)onnx_in_range(call, "bits", onnx_integer(call, "bits", 4), 1, BYTE);
 }
 
 /* Whole bytes are unpacked too, since that is what keeps a weight narrow in the library. */
@@ -45,7 +39,7 @@ static Node *regrouped(OnnxCall *call, Node *parameter, Node *groups) {
 
 /* The weight as (outputs, depth). */
 static Node *dequantize_matrix(OnnxCall *call, Node *outputs, Node *depth) {
-    int64_t block_size = read_count(call, "block_size", onnx_required_integer(call, "block_size"), 1, INT32_MAX);
+    int64_t block_size = onnx_count(call, "block_size");
     int bits = read_bits(call);
     Node *blocks = CEILING_QUOTIENT(depth, block_size), *groups = onnx_input(call, "g_idx");
     if (block_size * bits % BYTE)
@@ -68,8 +62,8 @@ static Node *dequantize_matrix(OnnxCall *call, Node *outputs, Node *depth) {
 static Node *translate_product(OnnxCall *call) {
     if (onnx_integer(call, "weight_prepacked", 0))
         ONNX_FAIL(call, "its weight is laid out for one of ONNX Runtime's GPU kernels, which is not supported");
-    Node *outputs = INDEX(read_count(call, "N", onnx_required_integer(call, "N"), 0, INT32_MAX));
-    Node *depth = INDEX(read_count(call, "K", onnx_required_integer(call, "K"), 0, INT32_MAX));
+    Node *outputs = INDEX(onnx_in_range(call, "N", onnx_required_integer(call, "N"), 0, INT32_MAX));
+    Node *depth = INDEX(onnx_in_range(call, "K", onnx_required_integer(call, "K"), 0, INT32_MAX));
     Node *input = onnx_input(call, "A"), *bias = onnx_input(call, "bias");
     bool is_omitted = node_is_integer(make_product(call->context, tensor_shape(onnx_input(call, "B"))), 0);
     Node *weight = is_omitted ? R("zeros", LIST_OF(outputs, depth), DTYPE(DTYPE_FLOAT(32)))

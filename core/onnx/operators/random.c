@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* A node's own seed changes its numbers, but the library's seed still counts, and calls still differ. */
+/* A node's own seed is mixed into the library's key. So it changes the numbers, but each call still draws new ones. */
 static Node *new_key(OnnxCall *call, uint32_t seed) {
     relax_allow_effects(call->builder);
     Node *key = onnx_apply(call, "random_key", NULL, 0);

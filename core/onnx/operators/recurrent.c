@@ -1,6 +1,7 @@
 /* RNN, GRU and LSTM. Each direction is one product for the inputs of all steps, and then a loop whose trip multiplies
  * only the state. */
 #include "core/onnx/families.h"
+#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/activations.h"
 #include "core/onnx/operators/flow/flow.h"
 #include "core/onnx/operators/quantized.h"
@@ -41,7 +42,8 @@ struct RecurrentLayer {
     const GateFunction *functions;
 };
 
-/* Weights. A trip names them itself, so that the planner sees constants there and packs them. */
+/* Weights. A trip takes its part of them itself. Passed in from outside the loop, they would not be constants to the
+ * planner, which then could not pack them. */
 
 static Node *own_part(OnnxCall *call, const RecurrentLayer *layer, Node *tensor) {
     return onnx_widen(call, R("take(axis)", tensor, INDEX(layer->direction), INDEX(0)));
@@ -243,30 +245,21 @@ static GateFunction *read_activations(OnnxCall *call, const RecurrentLayer *laye
     return activations;
 }
 
-static void require_shape(OnnxCall *call, const char *name, Node *tensor, const Node *sizes) {
-    if (!tensor)
-        return;
-    onnx_require_rank(call, name, tensor, (int)sizes->count, (int)sizes->count);
-    const char *message = text_format(call->context->arena, "the shape of '%s' does not suit the layer", name);
-    for (int axis = 0; axis < (int)sizes->count; axis++)
-        relax_require(call->builder, EQUAL(tensor_size(tensor, axis), item_of(sizes, axis)), message);
-}
-
 static Node *matrix_sizes(OnnxCall *call, Node *directions, Node *gates, Node *inputs) {
     return is_quantized(call) ? LIST_OF(directions, inputs, gates) : LIST_OF(directions, gates, inputs);
 }
 
 static void check_shapes(OnnxCall *call, const RecurrentLayer *layer, Node *x) {
     Node *directions = INDEX(layer->direction_count), *gates = TIMES(layer->width, layer->cell->gate_count);
-    require_shape(call, "W", onnx_input(call, "W"), matrix_sizes(call, directions, gates, tensor_size(x, -1)));
-    require_shape(call, "R", onnx_input(call, "R"), matrix_sizes(call, directions, gates, layer->width));
-    require_shape(call, "B", onnx_input(call, "B"), LIST_OF(directions, TIMES(gates, 2)));
-    require_shape(call, "P", onnx_input(call, "P"), LIST_OF(directions, TIMES(layer->width, 3)));
-    require_shape(call, "sequence_lens", onnx_input(call, "sequence_lens"), LIST_OF(layer->batch));
+    onnx_require_shape(call, "W", matrix_sizes(call, directions, gates, tensor_size(x, -1)));
+    onnx_require_shape(call, "R", matrix_sizes(call, directions, gates, layer->width));
+    onnx_require_shape(call, "B", LIST_OF(directions, TIMES(gates, 2)));
+    onnx_require_shape(call, "P", LIST_OF(directions, TIMES(layer->width, 3)));
+    onnx_require_shape(call, "sequence_lens", LIST_OF(layer->batch));
     Node *state = onnx_integer(call, "layout", 0) ? LIST_OF(layer->batch, directions, layer->width)
                                                   : LIST_OF(directions, layer->batch, layer->width);
     for (size_t i = 0; i < COUNT_OF(INITIAL_STATES); i++)
-        require_shape(call, INITIAL_STATES[i], onnx_input(call, INITIAL_STATES[i]), state);
+        onnx_require_shape(call, INITIAL_STATES[i], state);
 }
 
 static Node *read_lengths(OnnxCall *call, const RecurrentLayer *layer) {

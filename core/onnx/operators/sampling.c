@@ -13,7 +13,7 @@ static Node *translate_grid_sample(OnnxCall *call) {
     Node *image = onnx_input(call, "X"), *grid = onnx_input(call, "grid");
     int rank = onnx_spatial_rank(call, image);
     onnx_require_rank(call, "grid", grid, rank + 2, rank + 2);
-    grid = R("permute_dims", grid, items_join(LIST_OF(INDEX(0), INDEX(rank + 1)), onnx_axis_range(call, 1, rank + 1)));
+    grid = onnx_move_axis(call, grid, rank + 1, 1);
     const char *method = METHODS[onnx_choice(call, "mode", "linear|bilinear|nearest|cubic|bicubic")];
     return R("image.grid_sample", image, grid, STRING(method), STRING(LAYOUTS[rank - 1]),
              STRING(onnx_string(call, "padding_mode", "zeros")), BOOLEAN(onnx_integer(call, "align_corners", 0)));
@@ -26,8 +26,7 @@ static Node *translate_affine_grid(OnnxCall *call) {
         ONNX_FAIL(call, "'size' must have 4 or 5 values, but has %d", rank);
     Node *grid = R("image.affine_grid", onnx_input(call, "theta"), onnx_sizes(call, items_slice(size, 2, rank)),
                    BOOLEAN(onnx_integer(call, "align_corners", 0)));
-    Node *order = items_splice(LIST_OF(INDEX(0), INDEX(1)), 1, 0, onnx_axis_range(call, 2, rank));
-    return R("permute_dims", grid, order);
+    return onnx_move_axis(call, grid, 1, rank - 1);
 }
 
 /* Regions */

@@ -1,9 +1,13 @@
-/* Sequences and optionals inside a graph. */
+/* The rows for sequences and optionals inside a graph; flow/container.h says how those are held. Whatever goes through
+ * all items is written once, as a loop's trip. For a short list that loop is unrolled, so the result is a list again:
+ *
+ *     SequenceErase([a, b, c], 1)    is the list [a, c], and builds nothing
+ *     SequenceErase(packed, i)       is a loop that appends the items before i, and one for those after it */
 #include "core/onnx/families.h"
 #include "core/onnx/operators/flow/container.h"
 #include "core/onnx/operators/flow/flow.h"
 
-/* A tensor is split into a list of at most so many, since each of them is code of its own. */
+/* Each item of a list has code of its own, so a sequence with more items than this is packed. */
 enum { LONGEST_LIST = 256 };
 
 static OnnxContainer sequence_input(OnnxCall *call) {
@@ -45,18 +49,18 @@ typedef struct {
     const void *state;
 } Appender;
 
-static Node *extension_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carried, Node **rows) {
+static Node *append_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carried, Node **rows) {
     (void)rows;
-    const Appender *extension = state;
+    const Appender *appender = state;
     *carried = container_value(
-        call, sequence_append(call, *carried->container, extension->item(call, extension->state, index)));
+        call, sequence_append(call, *carried->container, appender->item(call, appender->state, index)));
     return NULL;
 }
 
-static OnnxContainer extend(OnnxCall *call, OnnxContainer sequence, Node *count, Appender extension) {
+static OnnxContainer append_all(OnnxCall *call, OnnxContainer sequence, Node *count, Appender appender) {
     OnnxValue value = container_value(call, sequence);
     repeat(call,
-           &(OnnxLoop){count, .carried = &value, .carried_count = 1, .trip = extension_trip, .state = &extension});
+           &(OnnxLoop){count, .carried = &value, .carried_count = 1, .trip = append_trip, .state = &appender});
     return *value.container;
 }
 
@@ -65,9 +69,9 @@ typedef struct {
     Node *start;
 } Subsequence;
 
-static Node *stretch_item(OnnxCall *call, const void *state, Node *index) {
-    const Subsequence *stretch = state;
-    return sequence_at(call, stretch->sequence, simplify(call->context, PLUS(stretch->start, index)));
+static Node *subsequence_item(OnnxCall *call, const void *state, Node *index) {
+    const Subsequence *part = state;
+    return sequence_at(call, part->sequence, simplify(call->context, PLUS(part->start, index)));
 }
 
 /* The sequence with so many items at a position removed, and a tensor put there unless it is NULL. */
@@ -77,9 +81,9 @@ static OnnxContainer splice(OnnxCall *call, OnnxContainer sequence, Node *positi
     Subsequence before = {sequence, INDEX(0)}, after = {sequence, PLUS(position, removed)};
     if (node_is_integer(sequence.length, 0))
         return sequence_append(call, sequence, tensor);
-    OnnxContainer result = extend(call, sequence_listed(EMPTY_LIST), position, (Appender){stretch_item, &before});
+    OnnxContainer result = append_all(call, sequence_listed(EMPTY_LIST), position, (Appender){subsequence_item, &before});
     result = tensor ? sequence_append(call, result, tensor) : result;
-    return extend(call, result, MINUS(sequence.length, after.start), (Appender){stretch_item, &after});
+    return append_all(call, result, MINUS(sequence.length, after.start), (Appender){subsequence_item, &after});
 }
 
 /* Making and changing */
@@ -191,8 +195,8 @@ static OnnxContainer unbind(OnnxCall *call, Node *rows) {
                             .rows = rows};
     if (length->kind != NODE_INTEGER || length->value.integer > LONGEST_LIST)
         return packed;
-    return extend(call, sequence_listed(EMPTY_LIST), length,
-                  (Appender){stretch_item, &(Subsequence){packed, INDEX(0)}});
+    return append_all(call, sequence_listed(EMPTY_LIST), length,
+                  (Appender){subsequence_item, &(Subsequence){packed, INDEX(0)}});
 }
 
 /* Pieces of one size need no loop, and a loop that takes them knows that size. */
@@ -208,7 +212,7 @@ static OnnxContainer split_by_step(OnnxCall *call, SequenceSplit split, Node *st
     Node *divisor = GREATEST(split.step, 1);
     if (prove(call->context, EQUAL(MODULO(whole, divisor), 0)))
         return split_evenly(call, split, QUOTIENT(whole, divisor));
-    return extend(call, sequence_listed(EMPTY_LIST), PLUS(QUOTIENT(MINUS(whole, 1), divisor), 1),
+    return append_all(call, sequence_listed(EMPTY_LIST), PLUS(QUOTIENT(MINUS(whole, 1), divisor), 1),
                   (Appender){split_piece, &split});
 }
 
@@ -223,7 +227,7 @@ static OnnxContainer split_by_sizes(OnnxCall *call, SequenceSplit split, Node *s
     }
     split.sizes = sizes;
     split.starts = R("cumsum(exclusive)", sizes, BOOLEAN(true));
-    return extend(call, sequence_listed(EMPTY_LIST), count, (Appender){split_piece, &split});
+    return append_all(call, sequence_listed(EMPTY_LIST), count, (Appender){split_piece, &split});
 }
 
 static Node *translate_split(OnnxCall *call) {

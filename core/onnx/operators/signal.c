@@ -1,6 +1,7 @@
 /* Fourier transforms, windows and mel filters. */
 #include "core/arithmetic/element.h"
 #include "core/onnx/families.h"
+#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/flow/flow.h"
 
 #include <math.h>

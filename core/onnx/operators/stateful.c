@@ -1,9 +1,10 @@
 /* Layers that carry a state of fixed size from call to call, in place of a cache that grows. */
 #include "core/onnx/families.h"
+#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/attention.h"
 #include "core/onnx/operators/flow/flow.h"
 
-/* ONNX Runtime's forms have these attributes too, which the standard ones are the defaults of. */
+/* ONNX Runtime's forms have these further attributes. With their defaults, they mean what the standard forms do. */
 static void refuse_extensions(OnnxCall *call) {
     if (onnx_integer(call, "ndim", 1) != 1 || onnx_integer(call, "channels_last", 0) ||
         onnx_integer(call, "state_window", 0))
@@ -12,12 +13,8 @@ static void refuse_extensions(OnnxCall *call) {
 
 static Node *read_state(OnnxCall *call, Node *sizes, DataType dtype) {
     Node *state = onnx_input(call, "past_state");
-    if (!state)
-        return R("zeros", sizes, DTYPE(dtype));
-    onnx_require_rank(call, "past_state", state, (int)sizes->count, (int)sizes->count);
-    for (int i = 0; i < (int)sizes->count; i++)
-        relax_require(call->builder, EQUAL(tensor_size(state, i), item_of(sizes, i)), "the state has the wrong shape");
-    return onnx_reshape(call, state, sizes);
+    onnx_require_shape(call, "past_state", sizes);
+    return state ? onnx_reshape(call, state, sizes) : R("zeros", sizes, DTYPE(dtype));
 }
 
 /* CausalConvWithState */
@@ -33,9 +30,7 @@ static Node *translate_causal_convolution(OnnxCall *call) {
     Node *input = onnx_input(call, "input"), *weight = onnx_input(call, "weight"), *bias = onnx_input(call, "bias");
     onnx_require_rank(call, "input", input, 3, 3);
     onnx_require_rank(call, "weight", weight, 3, 3);
-    int64_t dilation = onnx_integer(call, "dilation", 1);
-    if (dilation < 1 || dilation > INT32_MAX)
-        ONNX_FAIL(call, "'dilation' must be from 1 to %d", INT32_MAX);
+    int64_t dilation = onnx_in_range(call, "dilation", onnx_integer(call, "dilation", 1), 1, INT32_MAX);
     Node *length = tensor_size(input, 2);
     Node *history = relax_as_size(call->builder, TIMES(MINUS(tensor_size(weight, 2), 1), dilation));
     Node *past = read_state(call, items_splice(tensor_shape(input), 2, 1, LIST_OF(history)), tensor_dtype(input));

@@ -1,3 +1,4 @@
+/* Reads the attributes of a sliding window. */
 #include "core/onnx/operators/window.h"
 
 enum { MOST_SPATIAL = 3 };

@@ -1,3 +1,4 @@
+/* Packing, growing and reading sequences. container.h has the layouts. */
 #include "core/onnx/operators/flow/container.h"
 
 #include "core/onnx/operators/flow/flow.h"

@@ -4,8 +4,8 @@
 
 #include "core/onnx/operators/axes.h"
 
-/* The one integer or bool in a tensor, as an int64 expression; NULL for a tensor that is. The call reads it if it is
- * data. */
+/* The one integer or bool in a tensor, as an int64 expression, which the call reads if it is data. A NULL tensor gives
+ * NULL. */
 Node *onnx_read_integer(OnnxCall *call, const char *name, Node *tensor);
 Node *onnx_truth(OnnxCall *call, const char *name, Node *tensor); /* The same as a condition. */
 
@@ -14,9 +14,6 @@ Node *onnx_count_tensor(OnnxCall *call, Node *count);
 
 /* A graph that the node must have. */
 const OnnxGraph *onnx_graph(OnnxCall *call, const char *name);
-
-/* The tensor with one of its axes moved to another place. */
-Node *onnx_move_axis(OnnxCall *call, Node *tensor, int from, int to);
 
 typedef struct {
     Node *most_trips; /* An int64 expression, or NULL for no limit. */

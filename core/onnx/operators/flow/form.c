@@ -1,3 +1,10 @@
+/* Joins forms, and takes values apart and together by them (form.h). Joining only ever widens a form, and every value
+ * that fitted either side fits the result:
+ *
+ *     a tensor (2, 4) and a tensor (5, 4)        join to a tensor (varies, 4), whose one part is the tensor
+ *     a list [(4,)] and a list [(4,), (4,)]      join to a packed sequence of (4,), whose parts are a length and rows
+ *
+ * `form_give` and `form_take` must list the parts in the same order. */
 #include "core/onnx/operators/flow/form.h"
 
 #include "core/ir/print.h"

@@ -1,5 +1,5 @@
-/* A form is what the values that meet at the end of an If, or at the start of a trip, have in common. It says which
- * tensors and scalars, the parts, must be handed over to make such a value again on the other side. */
+/* A form is the type of an ONNX value at a point where several meet: the end of an If, or the start of a loop's trip.
+ * Relax passes only tensors and scalars there, so the form says which of those, its parts, such a value is made of. */
 #ifndef TENON_CORE_ONNX_OPERATORS_FLOW_FORM_H
 #define TENON_CORE_ONNX_OPERATORS_FLOW_FORM_H
 
@@ -8,12 +8,12 @@
 typedef enum { FORM_NOTHING, FORM_TENSOR, FORM_LISTED, FORM_PACKED } FormKind;
 
 typedef struct {
-    OnnxValue only; /* Given if all the values are this very one. Then there are no parts. */
+    OnnxValue only; /* Set if all the values are one and the same. It then needs no parts. */
     FormKind kind;
     bool is_optional;
     DataType dtype;
     const OnnxElement *narrow;
-    Node *shapes; /* A LIST of sizes for the tensor, for each listed one, or for all packed ones. NULLs vary. */
+    Node *shapes; /* A LIST of shapes, one for each tensor of a list and otherwise just one. A NULL size varies. */
 } Form;
 
 Form form_of(OnnxCall *call, OnnxValue value);

@@ -27,9 +27,3 @@ const OnnxGraph *onnx_graph(OnnxCall *call, const char *name) {
         ONNX_FAIL(call, "it needs the attribute '%s'", name);
     return attribute->graph;
 }
-
-Node *onnx_move_axis(OnnxCall *call, Node *tensor, int from, int to) {
-    Node *others = items_splice(onnx_first_axes(call, tensor_rank(tensor)), from, 1, NULL);
-    Node *order = items_splice(others, to, 0, LIST_OF(INDEX(from)));
-    return from == to ? tensor : R("permute_dims", tensor, order);
-}
