@@ -114,12 +114,17 @@ static bool extends_layer(const CacheRewriter *rewriter, const Growth *growth, c
     Node *after = sizes_for_caller(context, update->invoke, buffer_shape(update->whole->operands[STAGE_BUFFER]));
     int64_t index = (int64_t)growth->layers.count;
     ElementRange old = range_origin(&rewriter->producers, (ElementRange){update->source, make_index(context, 0)});
-    return axis >= 0 && old.tensor == growth->argument &&
-           dtype_equal(update->data->dtype, type_of(context, old.tensor)->dtype) &&
-           is_layer_of(context, before, (size_t)axis, sizes_of(context, growth->argument), growth->axis, count) &&
-           is_layer_of(context, after, (size_t)axis, sizes_of(context, growth->result), growth->axis, count) &&
-           prove_equal(context, old.start, TIMES(make_product(context, before), index)) &&
-           prove_equal(context, MINUS(make_index(context, 0), range.start), TIMES(make_product(context, after), index));
+    if (axis < 0 || old.tensor != growth->argument)
+        return false;
+    bool has_dtype = dtype_equal(update->data->dtype, type_of(context, old.tensor)->dtype);
+    bool has_shapes =
+        is_layer_of(context, before, (size_t)axis, sizes_of(context, growth->argument), growth->axis, count) &&
+        is_layer_of(context, after, (size_t)axis, sizes_of(context, growth->result), growth->axis, count);
+    if (!has_dtype || !has_shapes)
+        return false;
+    Node *new_start = MINUS(make_index(context, 0), range.start);
+    return prove_equal(context, old.start, TIMES(make_product(context, before), index)) &&
+           prove_equal(context, new_start, TIMES(make_product(context, after), index));
 }
 
 /* Finds the parameter that the first layer's update extends, and along which axis. That size must be symbolic, or the
@@ -144,9 +149,10 @@ static bool find_argument(const CacheRewriter *rewriter, Growth *growth, const U
 static bool add_layer(const CacheRewriter *rewriter, Growth *growth, ElementRange range, int64_t count) {
     Update update;
     range = range_origin(&rewriter->producers, range);
-    if (!range.tensor || !find_update(rewriter, range.tensor, &update) ||
-        (!growth->layers.count && !find_argument(rewriter, growth, &update)) ||
-        !extends_layer(rewriter, growth, &update, range, count))
+    if (!range.tensor || !find_update(rewriter, range.tensor, &update))
+        return false;
+    bool has_argument = growth->layers.count || find_argument(rewriter, growth, &update);
+    if (!has_argument || !extends_layer(rewriter, growth, &update, range, count))
         return false;
     LIST_PUSH(rewriter->context->arena, &growth->layers, update);
     return true;

@@ -49,8 +49,9 @@ static void bind_size(void *state, Node *size, Node *value) {
 static TracedValue *match_sized(TypeMatcher *matcher, TracedValue *value, Node *type, const char *name) {
     Trace *trace = matcher->trace;
     int64_t rank = type->value.integer;
-    if ((rank != UNKNOWN_RANK && (!value->node || value->node->count != rank)) ||
-        (!dtype_is_void(type->dtype) && !dtype_equal(type->dtype, value->dtype)))
+    bool rank_is_unproven = rank != UNKNOWN_RANK && (!value->node || value->node->count != rank);
+    bool dtype_is_unproven = !dtype_is_void(type->dtype) && !dtype_equal(type->dtype, value->dtype);
+    if (rank_is_unproven || dtype_is_unproven)
         value = narrowed(trace, value, type, name);
     Node *shape = type->operands[TYPE_SHAPE];
     if (!shape || !value->node)

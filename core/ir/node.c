@@ -1,3 +1,5 @@
+/* Makes and interns nodes. A SHARED node is looked up by its kind, dtype, value and the addresses of its operands. The
+ * operands are interned already, so equal trees are one node, and comparing them never has to descend. */
 #include "core/ir/node.h"
 
 #include <stdlib.h>

@@ -1,10 +1,11 @@
+/* The functions behind notation.h's macros. They fold only what needs no proof: `x + 0` is x, but `x - x` stays. */
 #include "core/ir/notation.h"
 
 #include "core/support/integer.h"
 
 #include <assert.h>
 
-/* False where the result is an error, or needs more care than a constructor should take. */
+/* False for a division that fails or overflows, and for a uint64 past INT64_MAX. The evaluator deals with those. */
 static bool fold_integers(NodeKind kind, DataType dtype, int64_t a, int64_t b, int64_t *result) {
     bool divides = kind_is_in(kind, KINDS_DIVISION);
     bool exceeds_int64 = dtype.code == TYPE_UINT && (a < 0 || b < 0);

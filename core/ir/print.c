@@ -1,3 +1,7 @@
+/* Writes expressions so that reading the text gives the same nodes again. Brackets follow Python's precedence, and a
+ * literal is left bare only where the reader would give it its dtype anyway:
+ *
+ *     n * 2    T.int64(2) * T.int64(3)    T.min(x, T.float32(0.0)) */
 #include "core/ir/print.h"
 
 #include "core/ir/notation.h"
@@ -309,7 +313,7 @@ static void print_load(Printer *printer, const Node *load) {
     print_items(printer, "", &load->operands[LOAD_MASK], 1, ")");
 }
 
-/* `range(start, stop)` reads as the extent `stop - start`, so that is undone where it can be. */
+/* The reader makes `range(i, n)` a start of i and an extent of n - i. Its end is then n, and not i + (n - i). */
 Node *range_end(Node *start, Node *extent) {
     bool subtracts_start = extent->kind == NODE_SUBTRACT && extent->operands[BINARY_RIGHT] == start;
     bool has_plain_start = start->kind == NODE_VARIABLE || start->kind == NODE_INTEGER;

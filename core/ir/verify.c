@@ -1,3 +1,6 @@
+/* The verifier makes two passes. The first checks each distinct node by itself: its operands against a table, and then
+ * its dtypes. The second goes through the statements in order, with the set of variables and buffers that are in
+ * scope. A shared expression is checked at each statement that uses it, since it may be valid at only some. */
 #include "core/ir/verify.h"
 
 #include "core/ir/make.h"
@@ -111,9 +114,11 @@ static bool holds(const Node *buffer, const Node *value) {
 
 static bool binary_is_typed(const Node *node) {
     const Node *left = node->operands[BINARY_LEFT];
-    bool is_logical = node_is_in(node, KINDS_CONNECTIVE), gives_operand = !node_is_in(node, KINDS_COMPARISON);
-    return alike(left, node->operands[BINARY_RIGHT]) && (!is_logical || is_condition(left)) &&
-           (gives_operand ? alike(node, left) : is_condition(node) && node->dtype.lanes == left->dtype.lanes);
+    if (!alike(left, node->operands[BINARY_RIGHT]))
+        return false;
+    if (node_is_in(node, KINDS_COMPARISON))
+        return is_condition(node) && node->dtype.lanes == left->dtype.lanes;
+    return alike(node, left) && (!node_is_in(node, KINDS_CONNECTIVE) || is_condition(left));
 }
 
 static bool is_typed(const Node *node) {

@@ -34,14 +34,24 @@ typedef struct {
 } Strip;
 
 static bool is_counting_loop(const Node *loop, LoopKind kind) {
-    return node_is(loop, NODE_FOR) && loop->value.integer == kind && node_is_integer(loop->operands[FOR_START], 0) &&
-           !loop->operands[FOR_STEP] && dtype_equal(loop->operands[FOR_VARIABLE]->dtype, DTYPE_INDEX);
+    if (!node_is(loop, NODE_FOR) || loop->value.integer != kind)
+        return false;
+    bool counts_from_zero = node_is_integer(loop->operands[FOR_START], 0) && !loop->operands[FOR_STEP];
+    return counts_from_zero && dtype_equal(loop->operands[FOR_VARIABLE]->dtype, DTYPE_INDEX);
 }
 
+/* Whether a line allocates one scalar, stores its first value, and then has one more statement. */
 static bool begins_with_carried(const Node *body) {
-    return body->kind == NODE_SEQUENCE && body->count == 3 && item_of(body, 0)->kind == NODE_ALLOCATE &&
-           item_of(body, 1)->kind == NODE_STORE && item_of(body, 1)->count == STORE_INDICES &&
-           item_of(body, 1)->operands[STORE_BUFFER] == item_of(body, 0)->operands[ALLOCATE_BUFFER];
+    if (body->kind != NODE_SEQUENCE || body->count != 3)
+        return false;
+    const Node *allocation = item_of(body, 0), *store = item_of(body, 1);
+    bool stores_scalar = store->kind == NODE_STORE && store->count == STORE_INDICES;
+    return allocation->kind == NODE_ALLOCATE && stores_scalar &&
+           store->operands[STORE_BUFFER] == allocation->operands[ALLOCATE_BUFFER];
+}
+
+static bool is_ragged_in(const Node *inner, const Node *outer) {
+    return node_uses(inner->context, inner->operands[FOR_EXTENT], outer->operands[FOR_VARIABLE]);
 }
 
 /* A script may hold the annotation too, on loops of any form. */
@@ -54,9 +64,9 @@ static bool read_sweep(Strip *strip, Node *loop) {
     strip->steps = strip->start ? item_of(body, 2) : body;
     const Node *annotation = node_lookup(strip->lines->operands[FOR_ANNOTATIONS], ANNOTATION_ADJACENT_LINES);
     strip->is_adjacent = node_is_integer(annotation, 1);
-    return annotation && is_counting_loop(strip->steps, LOOP_SERIAL) &&
-           !node_uses(strip->context, strip->lines->operands[FOR_EXTENT], loop->operands[FOR_VARIABLE]) &&
-           !node_uses(strip->context, strip->steps->operands[FOR_EXTENT], strip->lines->operands[FOR_VARIABLE]);
+    if (!annotation || !is_counting_loop(strip->steps, LOOP_SERIAL))
+        return false;
+    return !is_ragged_in(strip->lines, loop) && !is_ragged_in(strip->steps, strip->lines);
 }
 
 static Node *use_lane(void *state, Node *node) {
@@ -83,9 +93,10 @@ static Node *for_each_line(Strip *strip, Node *statement) {
 
 /* Whether it binds what is the same on every line. */
 static bool is_shared_binding(const Strip *strip, Node *statement) {
-    return statement->kind == NODE_BIND &&
-           !node_uses(strip->context, statement, strip->lines->operands[FOR_VARIABLE]) &&
-           !(strip->start && node_uses(strip->context, statement, strip->start->operands[STORE_BUFFER]));
+    if (statement->kind != NODE_BIND)
+        return false;
+    bool uses_carried = strip->start && node_uses(strip->context, statement, strip->start->operands[STORE_BUFFER]);
+    return !uses_carried && !node_uses(strip->context, statement, strip->lines->operands[FOR_VARIABLE]);
 }
 
 static Node *step_all_lines(Strip *strip) {

@@ -11,8 +11,10 @@ static Node *lower_view(Context *context, Node *call) {
     Node *data = operator_argument(context, call, "data"), *source = type_of(context, data);
     Node *shape = operator_argument(context, call, "shape"), *dtype = operator_argument(context, call, "dtype");
     Node *offset = operator_argument(context, call, "relative_byte_offset");
-    if (source->kind != NODE_TENSOR_TYPE || (!shape && !source->operands[TYPE_SHAPE]) ||
-        (!dtype && dtype_is_void(source->dtype)))
+    bool is_tensor = source->kind == NODE_TENSOR_TYPE;
+    bool has_shape = is_tensor && (shape || source->operands[TYPE_SHAPE]);
+    bool has_dtype = dtype || !dtype_is_void(source->dtype);
+    if (!has_shape || !has_dtype)
         CONTEXT_FAIL(context, "a view of %s must state the shape and dtype that its source leaves open",
                      node_text(context, source));
     shape = shape ? shape : source->operands[TYPE_SHAPE];

@@ -44,9 +44,8 @@ static WalkStep find_uses(void *state, Node *node) {
                  (Convention){operator_argument(mover->context, node, "args")->count, scalars->count, false});
     else if (node->kind == NODE_GLOBAL)
         note_use(mover, node, (Convention){.varies = true});
-    return scalars || node->kind == NODE_VARIABLE || (node->kind == NODE_PRIM_FUNC && !(node->summary & HAS_CALL))
-               ? WALK_PRUNE
-               : WALK_CONTINUE;
+    bool is_leaf_kernel = node->kind == NODE_PRIM_FUNC && !(node->summary & HAS_CALL);
+    return scalars || node->kind == NODE_VARIABLE || is_leaf_kernel ? WALK_PRUNE : WALK_CONTINUE;
 }
 
 static const Convention *movable(const Mover *mover, const Node *global) {

@@ -7,8 +7,8 @@
 #include "core/operators/operator.h"
 #include "core/relax/state.h"
 
-/* Least values are found by trying each in turn, up to the first of these. A greatest value past the second would do
- * harm: products of such sizes could no longer be taken not to overflow. */
+/* A lower bound is found by trying each value in turn, up to HIGHEST_LEAST. An upper bound above HIGHEST_GREATEST is
+ * not used: the simplifier trusts unbounded sizes not to overflow, but with vast bounds it would see that they can. */
 enum { HIGHEST_LEAST = 4096, HIGHEST_GREATEST = 1 << 20 };
 
 /* NULL for any variable but a size from `relax_size`. */

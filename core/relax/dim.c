@@ -1,3 +1,4 @@
+/* Parses `--dim`, and applies it to the sizes of a signature. */
 #include "core/relax/dim.h"
 
 #include "core/ir/make.h"

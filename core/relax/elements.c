@@ -186,7 +186,7 @@ static Node *evaluate_load(KernelFrame *frame, Node *load) {
     return element && dtype_equal(element->dtype, load->dtype) ? element : give_up(frame, load);
 }
 
-/* Slices clamp their bounds to a vast constant, which no size reaches. */
+/* A slice to the end gives min(n, INT64_MAX) or the like, which is n for any real size. */
 static Node *without_vast_limit(Node *node) {
     Node *limit = node->kind == NODE_MINIMUM ? node->operands[BINARY_RIGHT] : NULL;
     bool is_vast = node_is(limit, NODE_INTEGER) && limit->value.integer >= (int64_t)1 << 60;

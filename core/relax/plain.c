@@ -1,3 +1,4 @@
+/* Which expressions are plain sizes, and how int32 arithmetic on sizes is widened to make them so. */
 #include "core/relax/plain.h"
 
 #include "core/arithmetic/simplify.h"

@@ -1,9 +1,9 @@
 /* Fits a function to a site, and calls it there. Its parameters are filled first from the site's attributes, by
- * name, then from its tensors, in order, and last from the sizes of those. With `def leaky(x: T.Buffer((n,)), alpha:
- * T.float32, y: T.Buffer((n,)))`:
+ * name, then from its tensors, in order, and last from the sizes of those. For example:
  *
- *     b = R.nn.leakyrelu(a, alpha=0.1)   becomes   b = R.call_tir(leaky, (T.float32(0.1), a), R.Tensor((8,),
- * "float32"))
+ *     def leaky(x: T.Buffer((n,)), alpha: T.float32, y: T.Buffer((n,))): ...
+ *
+ *     b = R.nn.leakyrelu(a, alpha=0.1)   becomes   b = R.call_tir(leaky, (T.float32(0.1), a), R.Tensor((8,)))
  *
  * The result is an ordinary call, so later passes inline, raise and fuse it as they do any other. */
 #include "core/relax/replace.h"
@@ -56,7 +56,7 @@ static Node *numbers_in(Context *context, Node *value) {
     return items;
 }
 
-static bool are_kept_by(const Node *numbers, DataType dtype) {
+static bool fit_dtype(const Node *numbers, DataType dtype) {
     NODE_FOR_EACH (number, numbers)
         if (dtype_is_float((*number)->dtype) && !dtype_is_float(dtype))
             return false;
@@ -79,12 +79,12 @@ static Node *tensor_of_numbers(Context *context, const Node *numbers, const Node
 static Node *convert_attribute(const Fit *fit, Node *parameter, Node *value) {
     Context *context = fit->context;
     Node *type = declared_type(context, parameter), *numbers = numbers_in(context, value);
-    bool is_kept = numbers && are_kept_by(numbers, type->dtype);
-    if (is_kept && type->kind == NODE_PRIM_TYPE && numbers->count == 1)
+    bool converts = numbers && fit_dtype(numbers, type->dtype);
+    if (converts && type->kind == NODE_PRIM_TYPE && numbers->count == 1)
         return simplify(context, CAST(type->dtype, item_of(numbers, 0)));
-    if (is_kept && type->kind == NODE_SHAPE_TYPE)
+    if (converts && type->kind == NODE_SHAPE_TYPE)
         return make_shape(context, numbers->operands, numbers->count);
-    if (is_kept && type->kind == NODE_TENSOR_TYPE && !dtype_is_void(type->dtype) && !numbers->variables)
+    if (converts && type->kind == NODE_TENSOR_TYPE && !dtype_is_void(type->dtype) && !numbers->variables)
         return tensor_of_numbers(context, numbers, type);
     if (numbers || value->kind == NODE_LIST || (node_is_in(value, KINDS_WORD) && type->kind != NODE_ANY_TYPE))
         MISFIT(fit, "its parameter '%s' is %s, but that attribute is %s", parameter->name, node_text(context, type),

@@ -27,7 +27,7 @@ static Node *new_size(RelaxBuilder *builder, const Node *meaning) {
     return size;
 }
 
-/* A placeholder gives way to the scalar that was read for it, and a scalar to the size that was made of it. */
+/* Replaces a placeholder with the scalar that has been read for it, and that scalar with its size if it has one. */
 static Node *use_name(void *state, Node *node) {
     const RelaxBuilder *builder = state;
     if (node->kind != NODE_VARIABLE)

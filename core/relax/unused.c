@@ -1,4 +1,7 @@
-/* Drops the pure bindings of a function in script form that nothing uses, in one backward sweep. */
+/* Drops the pure bindings of a function in script form that nothing uses, in one backward sweep. A MATCH_CAST stays
+ * if it is the first to give a value to a size that is used, even if its own variable is not:
+ *
+ *     a = nonzero(x); b = match_cast(a, (2, n)); c = exp(x); return zeros((n,))    loses only c */
 #include "core/ir/make.h"
 #include "core/ir/walk.h"
 #include "core/operators/operator.h"

@@ -26,7 +26,7 @@ static int32_t tenon_class_of(size_t bytes) {
     return 4 * shift + (int32_t)((bytes - 1) >> shift) - 4;
 }
 
-/* Doing without the cache is always right, so nobody waits for it: `fork` may have left it locked. */
+/* Gives up after a few tries, since `fork` may have left the lock held for ever. A call works without the cache too. */
 static bool tenon_enter_cache(void) {
     for (int tries = 0; tries < TENON_LOCK_TRIES; tries++) {
         if (tenon_try_acquire(&tenon_cache_lock))

@@ -32,7 +32,8 @@ static size_t tenon_scratch_size(const TenonThread *thread) {
     return (uintptr_t)thread->scratch_end - (uintptr_t)thread->scratch;
 }
 
-/* The first part has the scratch of the calling thread, which waits meanwhile. Any part may run on that thread. */
+/* The first part borrows the scratch memory of the calling thread, which only waits meanwhile. The caller's pool may
+ * run any part on that very thread, and the part then keeps its stack limit. */
 static void tenon_prepare_part(TenonSessionFrame *frame, const TenonJob *job, int32_t index) {
     const TenonThread *caller = tenon_thread_of(job->frame);
     size_t bytes = tenon_scratch_size(caller);

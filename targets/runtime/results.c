@@ -1,4 +1,9 @@
-/* Results: where kernels write them, and how they reach the caller. */
+/* Results: where kernels write them, and how they reach the caller. CLAIM picks the memory before the kernel runs, and
+ * FINISH hands the value over. Either way the caller ends up with memory that nothing else refers to:
+ *
+ *     the caller supplies compact memory    the kernel writes there, and FINISH only checks the shape
+ *     it supplies memory with gaps          the kernel writes to a block, which FINISH copies
+ *     it supplies none                      the kernel writes to a block, which FINISH gives away */
 #include "targets/runtime/runtime.h"
 
 TENON_INTERNAL bool tenon_is_supplied(const TenonTensor *result) {
@@ -16,6 +21,7 @@ TENON_INTERNAL TenonValue tenon_supplied_value(const TenonTensor *supplied) {
     return value;
 }
 
+/* Whether that memory holds an argument which the function still needs when it begins the result. */
 static bool tenon_is_occupied(const TenonActivation *active, const TenonSpec *result, TenonWord memory) {
     return result->flags & TENON_SPEC_LATE &&
            active->locals[active->function->specs[result->argument].local + TENON_VALUE_DATA].integer == memory.integer;

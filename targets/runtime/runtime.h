@@ -97,7 +97,8 @@ typedef struct {
     TenonBlock *results; /* The caller's, unless the call fails. */
     int32_t status;      /* Of its first failure. */
     TenonFloatMode callers_mode;
-    bool is_parallel, is_starved;
+    bool is_parallel;
+    bool is_starved; /* An allocation that it needed has failed. */
     atomic_flag lock;
     char message[TENON_MESSAGE_BYTES];
 } TenonCall;
@@ -354,7 +355,7 @@ TENON_INTERNAL bool tenon_is_near_limit(const TenonThread *thread);
 enum { TENON_TOO_DEEP = -2 };
 typedef int32_t TenonWork(void *state);
 TENON_INTERNAL int32_t tenon_run_nested(TenonThread *thread, TenonWork *work, void *state);
-TENON_INTERNAL int32_t tenon_run_spacious(TenonThread *thread, TenonWork *work, void *state); /* It needs much. */
+TENON_INTERNAL int32_t tenon_run_spacious(TenonThread *thread, TenonWork *work, void *state); /* For a large frame. */
 
 /* frame.c */
 

@@ -29,6 +29,7 @@ TENON_INTERNAL uintptr_t tenon_stack_limit(void) {
     return tenon_stack_pointer() - (TENON_STACK_BYTES - TENON_STACK_MARGIN);
 }
 
+/* The subtraction wraps, so an address below that part of the stack counts as far away too. */
 TENON_INTERNAL bool tenon_is_near_limit(const TenonThread *thread) {
     return tenon_stack_pointer() - (thread->stack_limit - TENON_STACK_MARGIN) < TENON_STACK_BYTES;
 }

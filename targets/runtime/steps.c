@@ -1,4 +1,9 @@
-/* Runs a Relax function: its host code, and the one loop over the steps of a run (core/host/steps.h). */
+/* Runs a Relax function (core/host/steps.h). Its compiled host code computes sizes into the locals, and calls back here
+ * for each run of steps. A step's operands are sums of locals and a constant, and its handler does the rest:
+ *
+ *     tenon_activate -> host code -> tenon_run(0) -> CHECK, CLAIM, KERNEL, FINISH
+ *
+ * The first status that is not 0 ends the run, the host code and the call. */
 #include "targets/runtime/runtime.h"
 
 _Static_assert(sizeof(TenonTensor) <= TENON_TENSOR_WORDS * sizeof(TenonWord), "a tensor fits in its words");
@@ -149,7 +154,7 @@ static int32_t tenon_step_copy(TenonActivation *active, int32_t unused) {
                       tenon_address(operands[TENON_COPY_SOURCE]), operands[TENON_COPY_BYTES].integer);
 }
 
-/* The specs of the results lie among the others, but a step's number for a spec does not count them. */
+/* `specs` has the parameters, the results and then the rest. Steps number them as if the results were not there. */
 static const TenonSpec *tenon_step_spec(const TenonActivation *active, int64_t spec) {
     return &active->function->specs[spec + active->function->result_count];
 }
@@ -165,8 +170,8 @@ static int32_t tenon_step_set(TenonActivation *active, int32_t spec) {
 
 static bool tenon_is_integer(int32_t dtype) {
     int32_t code = tenon_code(dtype);
-    return (code == TENON_INT || code == TENON_UINT || code == TENON_BOOL) && tenon_bits(dtype) <= 64 &&
-           tenon_lanes(dtype) == 1;
+    bool is_whole = code == TENON_INT || code == TENON_UINT || code == TENON_BOOL;
+    return is_whole && tenon_bits(dtype) <= 64 && tenon_lanes(dtype) == 1;
 }
 
 static int32_t tenon_step_read(TenonActivation *active, int32_t target) {
@@ -243,7 +248,7 @@ static int32_t tenon_step_adopt(TenonActivation *active, int32_t target) {
     return status;
 }
 
-/* Seeds that are near each other start far apart, so that their keys do not meet. */
+/* The key counts up from a multiple of the seed. The factor is vast, so seeds 1 and 2 do not give the same keys. */
 static int32_t tenon_step_draw(TenonActivation *active, int32_t unused) {
     (void)unused;
     const TenonSession *session = &active->call->session;

@@ -1,5 +1,8 @@
-/* Tensors with gaps between their rows. Kernels see only compact ones, so such an argument or result is copied; but a
- * result that extends an argument is worked on where it lies (core/host/caches.h). */
+/* Tensors with gaps between their rows. Kernels see only compact ones, so such an argument or result is copied. But a
+ * result that extends an argument (core/host/caches.h) is worked on where it lies, since its gaps can be read as unused
+ * rows of a longer compact tensor:
+ *
+ *     shape (8, 5, 64), strides (6400, 64, 1)    is the start of each head of    a compact (8, 100, 64) */
 #include "targets/runtime/runtime.h"
 
 /* The first of the last dimensions that are compact together. */

@@ -131,7 +131,8 @@ static Node *scan_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carr
 
 /* The operands are the states, and then what is scanned. */
 static OnnxScan scan_of(OnnxCall *call, OnnxValue *operands, size_t count, const char *directions) {
-    int64_t scanned = onnx_in_range(call, "num_scan_inputs", onnx_required_integer(call, "num_scan_inputs"), 1, (int64_t)count);
+    int64_t scanned =
+        onnx_in_range(call, "num_scan_inputs", onnx_required_integer(call, "num_scan_inputs"), 1, (int64_t)count);
     size_t states = count - (size_t)scanned;
     OnnxScan scan = {iteration_of(call, operands, states, 0), operands + states, (size_t)scanned,
                      setting_for_each(call, "scan_input_axes", (size_t)scanned),

@@ -1,8 +1,8 @@
 /* RNN, GRU and LSTM. Each direction is one product for the inputs of all steps, and then a loop whose trip multiplies
  * only the state. */
 #include "core/onnx/families.h"
-#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/activations.h"
+#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/flow/flow.h"
 #include "core/onnx/operators/quantized.h"
 

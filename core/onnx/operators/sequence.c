@@ -52,15 +52,14 @@ typedef struct {
 static Node *append_trip(OnnxCall *call, void *state, Node *index, OnnxValue *carried, Node **rows) {
     (void)rows;
     const Appender *appender = state;
-    *carried = container_value(
-        call, sequence_append(call, *carried->container, appender->item(call, appender->state, index)));
+    *carried =
+        container_value(call, sequence_append(call, *carried->container, appender->item(call, appender->state, index)));
     return NULL;
 }
 
 static OnnxContainer append_all(OnnxCall *call, OnnxContainer sequence, Node *count, Appender appender) {
     OnnxValue value = container_value(call, sequence);
-    repeat(call,
-           &(OnnxLoop){count, .carried = &value, .carried_count = 1, .trip = append_trip, .state = &appender});
+    repeat(call, &(OnnxLoop){count, .carried = &value, .carried_count = 1, .trip = append_trip, .state = &appender});
     return *value.container;
 }
 
@@ -81,7 +80,8 @@ static OnnxContainer splice(OnnxCall *call, OnnxContainer sequence, Node *positi
     Subsequence before = {sequence, INDEX(0)}, after = {sequence, PLUS(position, removed)};
     if (node_is_integer(sequence.length, 0))
         return sequence_append(call, sequence, tensor);
-    OnnxContainer result = append_all(call, sequence_listed(EMPTY_LIST), position, (Appender){subsequence_item, &before});
+    OnnxContainer result =
+        append_all(call, sequence_listed(EMPTY_LIST), position, (Appender){subsequence_item, &before});
     result = tensor ? sequence_append(call, result, tensor) : result;
     return append_all(call, result, MINUS(sequence.length, after.start), (Appender){subsequence_item, &after});
 }
@@ -196,7 +196,7 @@ static OnnxContainer unbind(OnnxCall *call, Node *rows) {
     if (length->kind != NODE_INTEGER || length->value.integer > LONGEST_LIST)
         return packed;
     return append_all(call, sequence_listed(EMPTY_LIST), length,
-                  (Appender){subsequence_item, &(Subsequence){packed, INDEX(0)}});
+                      (Appender){subsequence_item, &(Subsequence){packed, INDEX(0)}});
 }
 
 /* Pieces of one size need no loop, and a loop that takes them knows that size. */
@@ -213,7 +213,7 @@ static OnnxContainer split_by_step(OnnxCall *call, SequenceSplit split, Node *st
     if (prove(call->context, EQUAL(MODULO(whole, divisor), 0)))
         return split_evenly(call, split, QUOTIENT(whole, divisor));
     return append_all(call, sequence_listed(EMPTY_LIST), PLUS(QUOTIENT(MINUS(whole, 1), divisor), 1),
-                  (Appender){split_piece, &split});
+                      (Appender){split_piece, &split});
 }
 
 static OnnxContainer split_by_sizes(OnnxCall *call, SequenceSplit split, Node *sizes) {

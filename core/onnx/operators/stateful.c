@@ -1,7 +1,7 @@
 /* Layers that carry a state of fixed size from call to call, in place of a cache that grows. */
 #include "core/onnx/families.h"
-#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/attention.h"
+#include "core/onnx/operators/axes.h"
 #include "core/onnx/operators/flow/flow.h"
 
 /* ONNX Runtime's forms have these further attributes. With their defaults, they mean what the standard forms do. */

@@ -55,8 +55,8 @@ static bool is_pure_scalar(const Node *node) {
         return false;
     if (node->kind == NODE_LOAD)
         return !node->operands[LOAD_MASK];
-    return node_is_in(node, KINDS_LANEWISE) || node->kind == NODE_INTRINSIC || node->kind == NODE_INTEGER ||
-           node->kind == NODE_FLOAT || node->kind == NODE_LET || node->kind == NODE_VARIABLE;
+    return node_is_in(node, KINDS_LANEWISE | KINDS_NUMBER) || node->kind == NODE_INTRINSIC || node->kind == NODE_LET ||
+           node->kind == NODE_VARIABLE;
 }
 
 static Node *translate(Raiser *raiser, const CellValues *state, Node *expression);
@@ -149,9 +149,9 @@ bool raiser_uses_written_cell(const Raiser *raiser, const CellValues *state, Nod
 static Node *reduce_over(Context *context, NodeKind combiner, Node *axis, Node *source) {
     NodeList axes = {0};
     LIST_PUSH(context->arena, &axes, axis);
-    if (source->kind == NODE_REDUCE && source->value.integer == combiner &&
-        source->operands[REDUCE_INITIAL] == make_identity(context, combiner, source->dtype) &&
-        !node_uses(context, reduce_axes(source), axis)) {
+    bool is_alike = source->kind == NODE_REDUCE && source->value.integer == combiner &&
+                    source->operands[REDUCE_INITIAL] == make_identity(context, combiner, source->dtype);
+    if (is_alike && !node_uses(context, reduce_axes(source), axis)) {
         node_list_append(context, &axes, reduce_axes(source));
         source = reduce_source(source);
     }

@@ -136,10 +136,12 @@ static WalkStep find_division(void *state, Node *node) {
 static bool can_be_member(Context *context, const Value *value, const Value *end, int dimension) {
     bool is_plain =
         !value->is_constant && !value->traits.is_irregular && !value->is_borrowed && !value->traits.is_inflated;
-    return is_plain && value->segment == end->segment && dimension >= 0 &&
-           item_of(value->stage->operands[STAGE_INDICES], dimension)->kind == NODE_VARIABLE &&
-           !(value->stage->summary & HAS_REQUIRE) && stage_is_rectangular(context, value->stage) &&
-           node_walk(context, stage_value(value->stage), find_division, NULL);
+    if (!is_plain || value->segment != end->segment || dimension < 0)
+        return false;
+    bool has_rows = item_of(value->stage->operands[STAGE_INDICES], dimension)->kind == NODE_VARIABLE;
+    bool cannot_fail =
+        !(value->stage->summary & HAS_REQUIRE) && node_walk(context, stage_value(value->stage), find_division, NULL);
+    return has_rows && cannot_fail && stage_is_rectangular(context, value->stage);
 }
 
 /* An epilogue is judged like the reduction before it, so that they stay together. */

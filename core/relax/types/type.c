@@ -1,3 +1,9 @@
+/* Types are ordered by how much they say. With `?` for an unknown dtype:
+ *
+ *     Tensor((n, 4), ?) and Tensor(ndim=2, float32)    agree, and refine to Tensor((n, 4), float32)
+ *     Tensor((n, 4), ?) and Tensor((n, 8), float32)    do not agree, and join to Tensor(ndim=2, ?)
+ *
+ * A shape is known whole or not at all, so a type that loses one size keeps only its rank. */
 #include "core/relax/types/type.h"
 
 #include "core/arithmetic/simplify.h"
@@ -29,18 +35,22 @@ static bool all_agree(Context *context, const Node *a, const Node *b) {
     return a->count == b->count;
 }
 
+static bool functions_agree(Context *context, const Node *a, const Node *b) {
+    const Node *of_a = a->operands[CALLABLE_PARAMETERS], *of_b = b->operands[CALLABLE_PARAMETERS];
+    bool parameters_agree = !of_a || !of_b || all_agree(context, of_a, of_b);
+    return parameters_agree && type_agrees(context, a->operands[CALLABLE_RESULT], b->operands[CALLABLE_RESULT]);
+}
+
 bool type_agrees(Context *context, Node *a, Node *b) {
     if (a == b || a->kind == NODE_ANY_TYPE || b->kind == NODE_ANY_TYPE)
         return true;
-    if (a->kind != b->kind ||
-        (!dtype_is_void(a->dtype) && !dtype_is_void(b->dtype) && !dtype_equal(a->dtype, b->dtype)))
+    bool have_dtypes = !dtype_is_void(a->dtype) && !dtype_is_void(b->dtype);
+    if (a->kind != b->kind || (have_dtypes && !dtype_equal(a->dtype, b->dtype)))
         return false;
     if (a->kind == NODE_TUPLE_TYPE)
         return all_agree(context, a, b);
     if (a->kind == NODE_FUNCTION_TYPE)
-        return (!a->operands[CALLABLE_PARAMETERS] || !b->operands[CALLABLE_PARAMETERS] ||
-                all_agree(context, a->operands[CALLABLE_PARAMETERS], b->operands[CALLABLE_PARAMETERS])) &&
-               type_agrees(context, a->operands[CALLABLE_RESULT], b->operands[CALLABLE_RESULT]);
+        return functions_agree(context, a, b);
     if (!type_has_rank(a))
         return true;
     if (a->value.integer != b->value.integer && a->value.integer != UNKNOWN_RANK && b->value.integer != UNKNOWN_RANK)
@@ -74,9 +84,10 @@ static bool lacks_value(VariableSet valued, const Node *size) {
 
 static Node *refine_shape(Context *context, const Node *type, const Node *other, VariableSet valued, bool overrides) {
     Node *shape = type_shape(type), *stated = type_shape(other);
-    if (!shape || !stated)
-        return shape || (type->operands[TYPE_SHAPE] && !stated) ? type->operands[TYPE_SHAPE]
-                                                                : other->operands[TYPE_SHAPE];
+    if (!shape || !stated) {
+        bool says_as_much = shape || (type->operands[TYPE_SHAPE] && !stated);
+        return (says_as_much ? type : other)->operands[TYPE_SHAPE];
+    }
     for (size_t i = 0; i < shape->count && shape != stated; i++)
         if (lacks_value(valued, stated->operands[i]) ||
             (overrides && !prove_equal(context, shape->operands[i], stated->operands[i])))

@@ -122,13 +122,13 @@ typedef struct TenonGpu {
     TenonUpload *uploads;
 } TenonGpu;
 
-/* A launch that may yet fail. */
+/* A launch that has checks of its own, and has not been waited for yet. */
 typedef struct {
     TenonPlace place;
     const TenonDeviceCode *code;
-} TenonDoubt;
+} TenonCheckedLaunch;
 
-enum { TENON_MOST_DOUBTS = 256, TENON_CELLS = TENON_MOST_DOUBTS + 2 };
+enum { TENON_MOST_CHECKED = 256, TENON_CELLS = TENON_MOST_CHECKED + 2 };
 
 /* The state of one call. It is kept for the next. */
 struct TenonQueue {
@@ -143,10 +143,10 @@ struct TenonQueue {
     uint64_t capture; /* That of the call's stream, or 0. */
     int callers_mode; /* The thread's mode of capture before the call. */
 
-    /* Doubt `i` passes cell `i` on to the next, or fails there (targets/runtime/launch.h). All are 0 between calls,
-     * unless `has_failed`. */
-    TenonDoubt doubts[TENON_MOST_DOUBTS];
-    int32_t doubt_count, *cells, *device_cells;
+    /* Checked launch `i` reads cell `i` to learn of an earlier failure, and reports its own in the next (launch.h).
+     * All cells are 0 between calls, unless `has_failed`. */
+    TenonCheckedLaunch checked_launches[TENON_MOST_CHECKED];
+    int32_t checked_count, *cells, *device_cells;
     bool has_failed;
 };
 

@@ -66,16 +66,16 @@ static int32_t tenon_cuda_begin(TenonSession *session) {
 
 /* Waiting */
 
-static int32_t tenon_report_failure(TenonSession *session, int32_t doubt_count) {
+static int32_t tenon_report_failure(TenonSession *session, int32_t checked_count) {
     TenonQueue *queue = session->state;
-    for (int32_t i = 0; i < doubt_count; i++) {
-        const TenonDoubt *doubt = &queue->doubts[i];
+    for (int32_t i = 0; i < checked_count; i++) {
+        const TenonCheckedLaunch *checked = &queue->checked_launches[i];
         int32_t check = queue->cells[i + 1] - 1;
         if (check < 0)
             continue;
-        session->failed_at = doubt->place;
-        session->failed_at.site = doubt->code->sites[check];
-        return tenon_refuse(session, TENON_FAILED, "%s", doubt->code->messages[check]);
+        session->failed_at = checked->place;
+        session->failed_at.site = checked->code->sites[check];
+        return tenon_refuse(session, TENON_FAILED, "%s", checked->code->messages[check]);
     }
     return TENON_OK;
 }
@@ -90,23 +90,24 @@ static void tenon_give_up_counters(TenonQueue *queue) {
 /* Waits for all that the call has launched, and reports the kernel that failed a check. */
 static int32_t tenon_settle(TenonSession *session) {
     TenonQueue *queue = session->state;
-    int32_t status = tenon_submit(session), doubt_count = queue->doubt_count;
-    size_t bytes = (size_t)(doubt_count + 1) * sizeof *queue->cells;
-    int copied = doubt_count ? tenon_driver.download(queue->cells, queue->device_cells, bytes, session->stream) : 0;
+    int32_t status = tenon_submit(session), checked_count = queue->checked_count;
+    size_t bytes = (size_t)(checked_count + 1) * sizeof *queue->cells;
+    int copied = checked_count ? tenon_driver.download(queue->cells, queue->device_cells, bytes, session->stream) : 0;
     int waited = tenon_driver.wait(session->stream);
     status = status ? status : tenon_check_driver(session, copied ? copied : waited, "run the kernels");
-    status = status ? status : tenon_report_failure(session, doubt_count);
-    if (status && doubt_count) {
+    status = status ? status : tenon_report_failure(session, checked_count);
+    if (status && checked_count) {
         queue->has_failed = true;
         tenon_give_up_counters(queue);
     }
-    queue->doubt_count = 0;
+    queue->checked_count = 0;
     return status;
 }
 
-/* Starts what is waiting, before work that could not skip itself if a kernel failed. */
+/* Starts the launches that are waiting, before a copy. A kernel skips itself after a failure, but a copy cannot, so
+ * this also waits if any of them may fail. */
 static int32_t tenon_flush(TenonSession *session) {
-    return ((TenonQueue *)session->state)->doubt_count ? tenon_settle(session) : tenon_submit(session);
+    return ((TenonQueue *)session->state)->checked_count ? tenon_settle(session) : tenon_submit(session);
 }
 
 static int32_t tenon_cuda_end(TenonSession *session) {
@@ -211,18 +212,18 @@ static int tenon_clear_cells(TenonQueue *queue) {
 
 /* Finds the cells of a launch. It needs none if neither it nor one before it can fail. It gets none in a capture, since
  * a replay has no call to report a failure. */
-static int32_t tenon_find_cells(TenonSession *session, TenonDoubt doubt, bool can_fail, void **cells) {
+static int32_t tenon_find_cells(TenonSession *session, TenonCheckedLaunch checked, bool can_fail, void **cells) {
     TenonQueue *queue = session->state;
-    if (session->is_captured || !(can_fail || queue->doubt_count))
+    if (session->is_captured || !(can_fail || queue->checked_count))
         return TENON_OK;
-    int32_t status = can_fail && queue->doubt_count == TENON_MOST_DOUBTS ? tenon_settle(session) : TENON_OK;
+    int32_t status = can_fail && queue->checked_count == TENON_MOST_CHECKED ? tenon_settle(session) : TENON_OK;
     if (!status && (queue->has_failed || !queue->device_cells))
         status = tenon_check_driver(session, tenon_clear_cells(queue), "prepare for the kernels' checks");
     if (status)
         return status;
-    *cells = queue->device_cells + queue->doubt_count;
+    *cells = queue->device_cells + queue->checked_count;
     if (can_fail)
-        queue->doubts[queue->doubt_count++] = doubt;
+        queue->checked_launches[queue->checked_count++] = checked;
     return TENON_OK;
 }
 
@@ -258,7 +259,7 @@ static TenonWord *tenon_extend_run(TenonRun *run, size_t size) {
 
 static int32_t tenon_cuda_launch(TenonFrame *frame, const void *code, const TenonWord *launch) {
     TenonSession *session = ((TenonSessionFrame *)frame)->session;
-    TenonDoubt doubt = {((TenonSessionFrame *)frame)->place, code};
+    TenonCheckedLaunch checked = {((TenonSessionFrame *)frame)->place, code};
     TenonQueue *queue = session->state;
     TenonRun *run = &queue->run;
     int64_t blocks = launch[TENON_LAUNCH_BLOCKS].integer, threads = launch[TENON_LAUNCH_THREADS].integer;
@@ -271,7 +272,7 @@ static int32_t tenon_cuda_launch(TenonFrame *frame, const void *code, const Teno
     int32_t status = tenon_find_kernel(session, code, launch, &function);
     int64_t counter_count = launch[TENON_LAUNCH_COUNTERS].integer;
     status = status ? status : tenon_find_counters(session, counter_count);
-    if (status || (status = tenon_find_cells(session, doubt, launch[TENON_LAUNCH_CAN_FAIL].integer, &cells)))
+    if (status || (status = tenon_find_cells(session, checked, launch[TENON_LAUNCH_CAN_FAIL].integer, &cells)))
         return status;
     size_t size = tenon_launch_size(launch);
     TenonWord *words = tenon_extend_run(run, size + 1);

@@ -23,14 +23,14 @@ TENON_INTERNAL void tenon_advise_pages(const void *memory, size_t bytes, bool ar
                 are_huge ? MADV_HUGEPAGE : MADV_NOHUGEPAGE);
 }
 
-/* The list of mappings spells a newline so, and escapes nothing else. */
+/* /proc/self/maps writes a newline in a path as \012, and escapes nothing else. */
 static void tenon_restore_newlines(char *path) {
     static const char escape[] = "\\012";
     for (char *at = path; (at = strstr(at, escape)); *at = '\n')
         memmove(at + 1, at + strlen(escape), strlen(at + strlen(escape)) + 1);
 }
 
-/* The kernel knows the file's real path, whatever the working folder has become and for a program too. */
+/* Unlike `dladdr`, the list of mappings has an absolute path, and has one for the program's own file too. */
 static bool tenon_find_in_maps(FILE *maps, const void *address, const char *name, char *path, size_t room) {
     bool found = false;
     while (!found && fgets(path, (int)room, maps)) {
