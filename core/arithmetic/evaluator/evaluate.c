@@ -63,6 +63,10 @@ typedef struct {
     Map axes;
     size_t capacity, count; /* Of lanes. */
     AxisSet loaded;         /* The axes that loads depend on. */
+
+    /* The load from the largest array. */
+    Node *main_offset;
+    int64_t main_count;
 } Evaluator;
 
 /* Compiling */
@@ -121,6 +125,10 @@ static Instruction *compile_load(Evaluator *evaluator, InstructionList *program,
         add_step(evaluator, program, (Operation){.kind = NODE_LOAD, .result = load->dtype}, NODES(offset));
     step->array = map_get(evaluator->arrays, buffer);
     evaluator->loaded |= step->axes;
+    if (step->array->count > evaluator->main_count) {
+        evaluator->main_offset = offset;
+        evaluator->main_count = step->array->count;
+    }
     return step;
 }
 
@@ -272,7 +280,7 @@ static size_t begin_step(const Evaluator *evaluator, Instruction *step, const La
     return step->uniform ? 1 : evaluator->count;
 }
 
-static void run_step(const Evaluator *evaluator, Instruction *step) {
+ANY_WIDTH static void run_step(const Evaluator *evaluator, Instruction *step) {
     const Operation *operation = &step->operation;
     const Lane *inputs[3] = {step->values, step->values, step->values};
     size_t count = begin_step(evaluator, step, inputs);
@@ -418,6 +426,27 @@ static int64_t count_points(Context *context, const Node *axes) {
     return points;
 }
 
+/* Axes that do not move the main load by a fixed step count as the slowest. */
+static uint64_t main_stride(const Evaluator *evaluator, Node *axis) {
+    const Node *stride = stride_of(evaluator->context, evaluator->main_offset, axis);
+    return node_is(stride, NODE_INTEGER) && stride->value.integer > 0 ? (uint64_t)stride->value.integer : UINT64_MAX;
+}
+
+/* A stage that reads more than it writes goes through its points in the order of what it reads. For
+ * `out[n, b] = max(w[b * 32 + k, n] for k)`, the lanes of a run then take neighbouring `n`. */
+static Node *axes_in_order(const Evaluator *evaluator, Node *axes, int64_t points) {
+    if (evaluator->main_count <= points)
+        return axes;
+    Node **order = arena_copy(evaluator->arena, axes->operands, axes->count * sizeof(Node *));
+    for (size_t i = 1; i < axes->count; i++) {
+        size_t place = i;
+        for (; place && main_stride(evaluator, order[place - 1]) < main_stride(evaluator, axes->operands[i]); place--)
+            order[place] = order[place - 1];
+        order[place] = axes->operands[i];
+    }
+    return make_list(evaluator->context, order, axes->count);
+}
+
 /* Runs go across the axes that loads depend on. The others are stepped through inside a run, so that its loads are
  * done once; unless that would leave the runs short. */
 static int64_t divide_axes(Evaluator *evaluator, const Node *axes, Odometer *across, Odometer *within) {
@@ -446,7 +475,7 @@ static void run_stage(Context *context, Arena *arena, const Map *arrays, Node *s
     Instruction *offset =
         compile(&evaluator, &program, flatten_indices(context, shape, stage->operands[STAGE_INDICES]->operands));
     Odometer across = {0}, within = {0};
-    points = divide_axes(&evaluator, stage_axes(stage), &across, &within);
+    points = divide_axes(&evaluator, axes_in_order(&evaluator, stage_axes(stage), points), &across, &within);
     odometer_start(&within);
     AxisSet changed = ALL_AXES, stepped = 0;
     for (int64_t first = 0; first < points; first += LONGEST_RUN) {

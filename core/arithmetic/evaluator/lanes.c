@@ -16,9 +16,9 @@
 /* Bits and values. A NaN is moved by hand, as the hardware's conversion would alter a signalling one. */
 
 static inline Lane float32_decode(uint32_t bits) {
-    if ((bits & 0x7FFFFFFF) > 0x7F800000)
-        return (Lane){.bits = (uint64_t)(bits >> 31) << 63 | 0x7FFULL << 52 | (uint64_t)(bits & 0x7FFFFF) << 29};
-    return (Lane){.real = (Float32){.bits = bits}.real};
+    uint64_t nan = (uint64_t)(bits >> 31) << 63 | 0x7FFULL << 52 | (uint64_t)(bits & 0x7FFFFF) << 29;
+    uint64_t number = (Lane){.real = (Float32){.bits = bits}.real}.bits;
+    return (Lane){.bits = (bits & 0x7FFFFFFF) > 0x7F800000 ? nan : number};
 }
 
 static inline uint32_t float32_encode(Lane value) {
@@ -27,11 +27,17 @@ static inline uint32_t float32_encode(Lane value) {
     return (Float32){(float)value.real}.bits;
 }
 
+/* As `dtype_wrap` for an integer of under 64 bits, in a form that a loop can take a vector at a time. */
+static inline uint64_t extend(DataType dtype, uint64_t bits) {
+    uint64_t mask = UINT64_MAX >> (64 - dtype.bits), sign = dtype.code == TYPE_INT ? mask / 2 + 1 : 0;
+    return ((bits & mask) ^ sign) - sign;
+}
+
 static inline Lane decode(DataType dtype, uint64_t bits) {
     if (dtype.bits == 64)
         return (Lane){.bits = bits};
     if (!dtype_is_float(dtype))
-        return (Lane){.integer = dtype_wrap(dtype, (int64_t)bits)};
+        return (Lane){.bits = dtype.code == TYPE_BOOL ? bits != 0 : extend(dtype, bits)};
     if (dtype.bits == 32)
         return float32_decode((uint32_t)bits);
     return float32_decode(dtype.code == TYPE_BFLOAT ? bfloat16_widen((uint16_t)bits) : float16_widen((uint16_t)bits));
@@ -46,11 +52,13 @@ static inline uint64_t encode(DataType dtype, Lane value) {
 
 static inline void load_sized(DataType dtype, size_t size, Lane *values, const char *array, const Lane *offsets,
                               size_t count) {
+    uint64_t *lanes = &values->bits;
     for (size_t i = 0; i < count; i++) {
         uint64_t bits = 0;
         memcpy(&bits, array + offsets[i].bits * size, size);
-        values[i] = decode(dtype, bits);
+        lanes[i] = bits;
     }
+    EACH(lanes[i] = decode(dtype, lanes[i]).bits)
 }
 
 static inline void store_sized(DataType dtype, size_t size, const Lane *values, char *array, const Lane *offsets,
@@ -74,11 +82,11 @@ static inline void store_sized(DataType dtype, size_t size, const Lane *values, 
     else                                           \
         function(dtype, 8, __VA_ARGS__)
 
-void lanes_load(DataType dtype, Lane *values, const char *array, const Lane *offsets, size_t count) {
+ANY_WIDTH void lanes_load(DataType dtype, Lane *values, const char *array, const Lane *offsets, size_t count) {
     BY_SIZE(load_sized, dtype, values, array, offsets, count);
 }
 
-void lanes_store(DataType dtype, const Lane *values, char *array, const Lane *offsets, size_t count) {
+ANY_WIDTH void lanes_store(DataType dtype, const Lane *values, char *array, const Lane *offsets, size_t count) {
     BY_SIZE(store_sized, dtype, values, array, offsets, count);
 }
 
@@ -95,15 +103,17 @@ static double round_to_half(DataType dtype, Lane value) {
 }
 
 static void narrow(DataType dtype, Lane *values, size_t count) {
-    uint64_t mask = UINT64_MAX >> (64 - dtype.bits), sign = dtype.code == TYPE_INT ? mask / 2 + 1 : 0;
+    /* GCC does not vectorize a loop that updates unions in place. */
+    uint64_t *bits = &values->bits;
+    double *reals = &values->real;
     if (dtype.code == TYPE_BOOL)
-        EACH(values[i].bits = values[i].bits != 0)
+        EACH(bits[i] = bits[i] != 0)
     else if (!dtype_is_float(dtype) && dtype.bits < 64)
-        EACH(values[i].bits = ((values[i].bits & mask) ^ sign) - sign)
+        EACH(bits[i] = extend(dtype, bits[i]))
     else if (dtype_is_float(dtype) && dtype.bits == 64)
-        EACH(values[i].real = one_nan(values[i].real))
+        EACH(reals[i] = one_nan(reals[i]))
     else if (dtype.bits == 32)
-        EACH(values[i].real = one_nan((float)values[i].real))
+        EACH(reals[i] = one_nan((float)reals[i]))
     else if (dtype.bits == 16)
         EACH(values[i].real = one_nan(round_to_half(dtype, values[i])))
 }
@@ -174,8 +184,8 @@ static void integer_binary(NodeKind kind, DataType dtype, Lane *restrict out, co
     case NODE_ADD: EACH(out[i].bits = a[i].bits + b[i].bits) break;
     case NODE_SUBTRACT: EACH(out[i].bits = a[i].bits - b[i].bits) break;
     case NODE_MULTIPLY: EACH(out[i].bits = a[i].bits * b[i].bits) break;
-    case NODE_MINIMUM: EACH(out[i] = (a[i].bits ^ flip) < (b[i].bits ^ flip) ? a[i] : b[i]) break;
-    case NODE_MAXIMUM: EACH(out[i] = (a[i].bits ^ flip) > (b[i].bits ^ flip) ? a[i] : b[i]) break;
+    case NODE_MINIMUM: EACH(out[i].bits = (a[i].bits ^ flip) < (b[i].bits ^ flip) ? a[i].bits : b[i].bits) break;
+    case NODE_MAXIMUM: EACH(out[i].bits = (a[i].bits ^ flip) > (b[i].bits ^ flip) ? a[i].bits : b[i].bits) break;
     case NODE_EQUAL: EACH(out[i].bits = a[i].bits == b[i].bits) break;
     case NODE_NOT_EQUAL: EACH(out[i].bits = a[i].bits != b[i].bits) break;
     case NODE_LESS: EACH(out[i].bits = (a[i].bits ^ flip) < (b[i].bits ^ flip)) break;
@@ -236,6 +246,11 @@ static double floor_modulo(double a, double b) {
     return remainder == 0 ? copysign(0, b) : (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
+/* A NaN in either operand is passed on. */
+static inline double pick(bool takes_first, double first, double second) {
+    return takes_first || first != first ? first : second;
+}
+
 static void float_binary(NodeKind kind, DataType dtype, Lane *restrict out, const Lane *restrict a,
                          const Lane *restrict b, size_t count) {
     switch (kind) {
@@ -246,8 +261,8 @@ static void float_binary(NodeKind kind, DataType dtype, Lane *restrict out, cons
     case NODE_REMAINDER: EACH(out[i].real = fmod(a[i].real, b[i].real)) break;
     case NODE_FLOOR_DIVIDE: EACH(out[i].real = floor(dtype_round(dtype, a[i].real / b[i].real))) break;
     case NODE_FLOOR_MODULO: EACH(out[i].real = floor_modulo(a[i].real, b[i].real)) break;
-    case NODE_MINIMUM: EACH(out[i] = a[i].real < b[i].real || isnan(a[i].real) ? a[i] : b[i]) break;
-    case NODE_MAXIMUM: EACH(out[i] = a[i].real > b[i].real || isnan(a[i].real) ? a[i] : b[i]) break;
+    case NODE_MINIMUM: EACH(out[i].real = pick(a[i].real < b[i].real, a[i].real, b[i].real)) break;
+    case NODE_MAXIMUM: EACH(out[i].real = pick(a[i].real > b[i].real, a[i].real, b[i].real)) break;
     case NODE_EQUAL: EACH(out[i].bits = a[i].real == b[i].real) break;
     case NODE_NOT_EQUAL: EACH(out[i].bits = a[i].real != b[i].real) break;
     case NODE_LESS: EACH(out[i].bits = a[i].real < b[i].real) break;
@@ -307,12 +322,11 @@ static void float_intrinsic(Intrinsic intrinsic, DataType dtype, Lane *restrict 
 }
 
 static void choose(Lane *restrict out, const Lane *restrict condition, const Lane *restrict then,
-                   const Lane *restrict otherwise, size_t count) {
-    EACH(out[i].bits = (then[i].bits & -condition[i].bits) | (otherwise[i].bits & (condition[i].bits - 1)))
-}
+                   const Lane *restrict otherwise, size_t count){
+    EACH(out[i].bits = (then[i].bits & -condition[i].bits) | (otherwise[i].bits & (condition[i].bits - 1)))}
 
-void lanes_compute(const Operation *operation, Lane *result, const Lane *const operands[MOST_LANEWISE_OPERANDS],
-                   size_t count) {
+ANY_WIDTH void lanes_compute(const Operation *operation, Lane *result,
+                             const Lane *const operands[MOST_LANEWISE_OPERANDS], size_t count) {
     DataType from = operation->operand, to = operation->result;
     const Lane *a = operands[FIRST_OPERAND], *b = operands[SECOND_OPERAND];
     switch (operation->kind) {
@@ -321,13 +335,20 @@ void lanes_compute(const Operation *operation, Lane *result, const Lane *const o
     case NODE_CAST: cast(from, to, result, a, count); break;
     case NODE_INTRINSIC:
         if (operation->value == INTRINSIC_REINTERPRET) {
-            EACH(result[i] = decode(to, encode(from, a[i])))
+            EACH(result[i].bits = decode(to, encode(from, a[i])).bits)
             return;
         }
-        (dtype_is_float(from) ? float_intrinsic : integer_intrinsic)((Intrinsic)operation->value, from, result,
-                                                                     operands, count);
+        if (dtype_is_float(from))
+            float_intrinsic((Intrinsic)operation->value, from, result, operands, count);
+        else
+            integer_intrinsic((Intrinsic)operation->value, from, result, operands, count);
         break;
-    default: (dtype_is_float(from) ? float_binary : integer_binary)(operation->kind, from, result, a, b, count); break;
+    default:
+        if (dtype_is_float(from))
+            float_binary(operation->kind, from, result, a, b, count);
+        else
+            integer_binary(operation->kind, from, result, a, b, count);
+        break;
     }
     narrow(to, result, count);
 }

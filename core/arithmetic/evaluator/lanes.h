@@ -4,6 +4,14 @@
 
 #include "core/ir/node.h"
 
+/* Every weight passes through a function with this mark, so it is compiled for wider vectors too. All versions give the
+ * same bits. */
+#if defined(__x86_64__) && __GNUC__ >= 12
+#define ANY_WIDTH __attribute__((flatten, target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
+#else
+#define ANY_WIDTH
+#endif
+
 /* An integer is extended to 64 bits by its own signedness. A float is the double of the same value. */
 typedef union {
     int64_t integer;
