@@ -17,6 +17,7 @@ LENGTHS = [(1, 1), (1, 700), (5, 129), (17, 16), (800, 257), (3, 0), (0, 3)]
         {"heads": 6, "depth": 64, "width": 64},
         {"heads": 9, "shared": 1, "depth": 5, "width": 41},
         {"width": 1},
+        {"depth": 300, "width": 270},
         {"dtype": "float64"},
     ],
     ids=str,
@@ -84,6 +85,16 @@ def test_masks_and_numbers_that_are_not_finite(tenon, name):
     in_parts = spoiled(4, 200) if name.startswith("guard") else []
     for arguments in [*spoiled(200, 200), *in_parts]:
         assert_close(tenon.run(library, *arguments)[0], attend(*arguments, *reference), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["causal", "window", "added_lowest"])
+def test_strips_of_one_task_see_different_keys(tenon, name):
+    """With many heads, a task has many rows. Their keys fill several blocks."""
+    result, score = MASKS[name]
+    library = build(tenon, script(result, heads=8, shared=8, depth=8, width=8))
+    q, k, v = operands(420, 420, heads=8, shared=8, depth=8, width=8)
+    v[0, 0, 100, 1] = v[0, 1, 400, 2] = np.nan
+    assert_close(tenon.run(library, q, k, v)[0], attend(q, k, v, score), atol=1e-4)
 
 
 def test_hidden_keys_are_left_out(tenon):

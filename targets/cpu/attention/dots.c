@@ -31,7 +31,7 @@ static Node *chunk_of(const AttentionTask *task, Node *factor, Node *chunk) {
 static Node *emit_query_rows(const AttentionTask *task) {
     Node *row = make_axis(task->context, "row", padded(task->rows.count, task->tile.rows)), *chunk = count_chunks(task);
     Node *cells = chunk_of(task, at_row(task, task->attention.query, kept_inside(&task->rows, row)), chunk);
-    Node *store = store_vector(task->queries, PLUS(TIMES(row, task->depth), TIMES(chunk, task->lanes)), cells);
+    Node *store = store_vector(task->queries, query_address(task, row, TIMES(chunk, task->lanes)), cells);
     return emit_loop(row, NODES(emit_small_loop(chunk, store)));
 }
 
@@ -49,10 +49,17 @@ static Node *key_features(const AttentionTask *task, Node *place, Node *chunk) {
     return chunk_of(task, at_position(attention->key, attention->key_axis, PLUS(task->keys.first, place)), chunk);
 }
 
-/* Fills a vector's width of the panel, from `column` on, with the keys from `place` on. */
-static Node *emit_turned_keys(const AttentionTask *task, Node *place, Node *column) {
+/* Where a cell of a panel's key lies. */
+static Node *key_address(const AttentionTask *task, Node *panel, Node *cell, Node *column) {
+    Node *start = panel_address(task, panel, QUOTIENT(task->depth, task->terms));
+    return PLUS(start, PLUS(TIMES(cell, tile_width(task)), column));
+}
+
+/* Fills a vector's width of a panel, from `column` on. */
+static Node *emit_turned_keys(const AttentionTask *task, Node *panel, Node *column) {
     Context *context = task->context;
     Node *chunk = count_chunks(task), *square[MOST_WIDENED_LANES];
+    Node *place = PLUS(TIMES(panel, tile_width(task)), column);
     NodeList statements = {0};
     for (int i = 0; i < task->lanes; i++)
         square[i] = name_value(&statements, "key", key_features(task, kept_inside(&task->keys, PLUS(place, i)), chunk));
@@ -60,19 +67,20 @@ static Node *emit_turned_keys(const AttentionTask *task, Node *place, Node *colu
     for (int i = 0; i < task->lanes; i++)
         square[i] = name_value(&statements, "feature", square[i]);
     for (int i = 0; i < task->lanes; i++) {
-        Node *address = PLUS(TIMES(PLUS(TIMES(chunk, task->lanes), i), tile_width(task)), column);
-        LIST_PUSH(context->arena, &statements, store_vector(task->panel, address, square[i]));
+        Node *address = key_address(task, panel, PLUS(TIMES(chunk, task->lanes), i), column);
+        LIST_PUSH(context->arena, &statements, store_vector(task->key_panels, address, square[i]));
     }
     return emit_loop(chunk, LIST_ITEMS(&statements));
 }
 
 /* The same for keys that lie in any other order. */
-static Node *emit_copied_keys(const AttentionTask *task, Node *place, Node *column) {
+static Node *emit_copied_keys(const AttentionTask *task, Node *panel, Node *column) {
     const Attention *attention = &task->attention;
+    Node *place = PLUS(TIMES(panel, tile_width(task)), column);
     VectorRun run = run_from(task, PLUS(task->keys.first, place), PLUS(task->keys.first, task->keys.count));
-    Node *address = PLUS(TIMES(attention->feature_axis, tile_width(task)), column);
+    Node *address = key_address(task, panel, attention->feature_axis, column);
     Node *keys = vector_at(&run, attention->key_axis, attention->key);
-    return emit_loop(attention->feature_axis, NODES(store_vector(task->panel, address, keys)));
+    return emit_loop(attention->feature_axis, NODES(store_vector(task->key_panels, address, keys)));
 }
 
 static Node *emit_tiled_dots(const AttentionTask *task) {
@@ -81,17 +89,18 @@ static Node *emit_tiled_dots(const AttentionTask *task) {
     Node *panel = make_axis(context, "panel", count_pieces(context, task->keys.count, width));
     Node *start = TIMES(panel, width), *left = MINUS(task->keys.count, start);
     Node *vector = count_vectors_in(task, LEAST(left, width)), *column = TIMES(vector, task->lanes);
-    Node *fill =
-        (keys_run_along_features(task) ? emit_turned_keys : emit_copied_keys)(task, PLUS(start, column), column);
+    Node *fill = (keys_run_along_features(task) ? emit_turned_keys : emit_copied_keys)(task, panel, column);
+    fill = make_if(context, task->fills_panels, emit_loop(vector, &fill, 1), NULL);
 
     TiledProduct block = open_block(task, width);
     Node *cells = task->terms > 1 ? QUOTIENT(task->depth, task->terms) : axis_extent(task->attention.feature_axis);
     Node *feature = make_axis(context, "feature", simplify(context, cells));
     block.buffer = task->scores;
     block.address = score_address(task, block.row, PLUS(start, block.column));
-    block.value = sum_over(task, feature, LOAD(task->queries, PLUS(TIMES(block.row, task->depth), feature)),
-                           LOAD(task->panel, PLUS(TIMES(feature, width), block.column)));
-    return emit_loop(panel, NODES(emit_loop(vector, &fill, 1), emit_panel_tiles(task, &block, left)));
+    Node *key = key_address(task, PLUS(QUOTIENT(task->strip_key, width), panel), feature, block.column);
+    block.value = sum_over(task, feature, LOAD(task->queries, query_address(task, block.row, feature)),
+                           LOAD(task->key_panels, key));
+    return emit_loop(panel, NODES(fill, emit_panel_tiles(task, &block, left)));
 }
 
 /* Lane i of the result is the sum of the lanes of vector i. Their count is a power of two, and at most the lanes. */
@@ -121,7 +130,7 @@ static Node *emit_dot_tile(const AttentionTask *task, Tile tile, Node *first_row
     NodeList statements = {0}, steps = {0};
     LIST_PUSH(context->arena, &statements, MAKE(context, NODE_ALLOCATE, registers));
     for (int row = 0; row < tile.rows; row++) {
-        Node *address = PLUS(TIMES(PLUS(first_row, row), task->depth), TIMES(chunk, lanes));
+        Node *address = query_address(task, PLUS(first_row, row), TIMES(chunk, lanes));
         queries[row] = name_value(&steps, "query", load_vector(task, task->queries, address));
     }
     for (int i = 0; i < tile.vectors; i++) {

@@ -2,7 +2,8 @@
  *
  *     parallel for batch, block of rows, part of the keys:
  *         for block of keys that some row sees:
- *             dots; scores; maxima rise; weights; sums = sums * decays + weights @ values
+ *             for strip of rows that sees some of them:
+ *                 dots; scores; maxima rise; weights; sums = sums * decays + weights @ values
  *         result = sums / totals
  *
  * There is one part unless the rows are too few to give every thread a task. Then each task leaves its sums, totals and
@@ -14,16 +15,15 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-/* Taller blocks copy each key less often, but make fewer tasks and take more hidden keys. */
-enum { WANTED_BLOCKS = 16, SHORTEST_BLOCK_ROWS = 32, SHORT_BLOCK_ROWS = 96, MANY_ROWS = 768 };
+/* Taller blocks copy each key less often, but make fewer tasks. */
+enum { WANTED_BLOCKS = 16, SHORTEST_BLOCK_ROWS = 32 };
 
 static Node *count_blocks(const AttentionTask *task, Node *rows) {
     Context *context = task->context;
-    Node *height = SELECT(LESS(rows, MANY_ROWS), integer_minimum(SHORT_BLOCK_ROWS, task->most_rows), task->most_rows);
     Node *batches = GREATEST(count_points(context, task->attention.batch_axes), 1);
     Node *wanted = CEILING_QUOTIENT(make_index(context, WANTED_BLOCKS), batches);
-    return simplify(context,
-                    GREATEST(CEILING_QUOTIENT(rows, height), LEAST(wanted, QUOTIENT(rows, SHORTEST_BLOCK_ROWS))));
+    return simplify(
+        context, GREATEST(CEILING_QUOTIENT(rows, task->most_rows), LEAST(wanted, QUOTIENT(rows, SHORTEST_BLOCK_ROWS))));
 }
 
 static Node *count_attention_cycles(const AttentionTask *task) {
@@ -55,7 +55,9 @@ Node *schedule_attention(Context *context, const Machine *machine, Node *stage) 
     PartialRows parts = choose_parts(&task, count_points(context, axes), &statements);
     Node *part = make_axis(context, "part", parts.count);
 
-    task.rows = take_piece(&body, rows, task.tile.rows, block, task.most_rows);
+    /* Later rows tend to see more keys, and threads finish together if the longest tasks come first. */
+    Node *blocks = axis_extent(block);
+    task.rows = take_piece(&body, rows, task.tile.rows, MINUS(MINUS(blocks, 1), block), blocks, task.most_rows);
     allocate_buffers(&task, &body);
     LIST_PUSH(context->arena, &body, attention->dot ? emit_query_copy(&task) : NULL);
     LIST_PUSH(context->arena, &body, emit_part_of_keys(&task, part));

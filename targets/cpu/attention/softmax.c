@@ -90,21 +90,21 @@ static Node *emit_scores(const AttentionTask *task) {
     narrow_comparisons(task, &scoring, &statements);
     scoring.score = at_position(scoring.score, attention->key_axis, PLUS(task->keys.first, scoring.place));
     scoring.score = at_row(task, scoring.score, row);
-    scoring.greatest = carry(task, &statements, LOAD(task->maxima, row));
+    scoring.greatest = carry(task, &statements, LOAD(task->maxima, block_row(task, row)));
 
     Node *vector = make_axis(context, "vector", simplify(context, QUOTIENT(count, task->lanes)));
     Node *done = simplify(context, TIMES(axis_extent(vector), task->lanes));
     Node *whole = emit_small_loop(vector, emit_score_vector(task, &scoring, TIMES(vector, task->lanes), NULL));
     Node *rest =
         make_if(context, simplify(context, LESS(done, count)), emit_score_vector(task, &scoring, done, count), NULL);
-    Node *risen = store_vector(task->has_one_block ? task->maxima : task->risen_maxima, row,
+    Node *risen = store_vector(task->has_one_block ? task->maxima : task->risen_maxima, block_row(task, row),
                                greatest_lane(context, scoring.greatest.value));
     return emit_loop(row, NODES(make_sequence(context, LIST_ITEMS(&statements)), whole, rest, risen));
 }
 
 static Node *emit_decays(const AttentionTask *task) {
     Node *vector = count_vectors_in(task, padded(task->rows.count, task->tile.rows));
-    Node *row = TIMES(vector, task->lanes), *risen = load_vector(task, task->risen_maxima, row);
+    Node *row = block_row(task, TIMES(vector, task->lanes)), *risen = load_vector(task, task->risen_maxima, row);
     Node *decay = decay_between(task, load_vector(task, task->maxima, row), risen);
     return emit_loop(vector, NODES(store_vector(task->decays, row, decay), store_vector(task->maxima, row, risen)));
 }
@@ -135,9 +135,9 @@ static Node *emit_power_vectors(const AttentionTask *task, Node *row, Node *firs
 
 static Node *emit_powers(const AttentionTask *task) {
     Context *context = task->context;
-    Node *row = make_axis(context, "row", task->rows.count), *cell = TIMES(row, task->lanes);
+    Node *row = make_axis(context, "row", task->rows.count), *cell = TIMES(block_row(task, row), task->lanes);
     NodeList statements = {0};
-    Node *maximum = name_value(&statements, "maximum", LOAD(task->maxima, row));
+    Node *maximum = name_value(&statements, "maximum", LOAD(task->maxima, block_row(task, row)));
     Accumulator total = carry(task, &statements, make_float(context, task->dtype, 0));
     Node *vectors = count_pieces(context, task->keys.count, task->lanes), *done = make_index(context, 0);
     for (int count = task->lanes > 1 ? ACTIVATIONS_AT_ONCE : 1; count; count /= 2) {
@@ -153,7 +153,7 @@ static Node *emit_powers(const AttentionTask *task) {
 }
 
 Node *with_earlier(const AttentionTask *task, Node *sum, Node *earlier, Node *row) {
-    return task->has_one_block ? sum : MATH(MULTIPLY_ADD, earlier, LOAD(task->decays, row), sum);
+    return task->has_one_block ? sum : MATH(MULTIPLY_ADD, earlier, LOAD(task->decays, block_row(task, row)), sum);
 }
 
 Node *emit_softmax(const AttentionTask *task) {

@@ -12,37 +12,50 @@ static Node *value_element(const AttentionTask *task, Node *key, Node *column) {
 static void add_to_sums(const AttentionTask *task, TiledProduct *block, Node *start, Node *key, Node *value) {
     Node *weight = LOAD(task->scores, score_address(task, block->row, key));
     block->buffer = task->sums;
-    block->address = PLUS(TIMES(block->row, task->width), PLUS(start, block->column));
+    block->address = PLUS(TIMES(block_row(task, block->row), task->width), PLUS(start, block->column));
     block->value = with_earlier(task, sum_over(task, key, weight, value), LOAD(task->sums, block->address), block->row);
 }
 
-/* Fills the panel's row of cells for the keys at `place`, and a vector further on for a second term. */
-static Node *emit_value_cells(const AttentionTask *task, Node *cell_row, Node *place, Node *start) {
+/* An axis that counts the cells along the keys. */
+static Node *count_key_cells(const AttentionTask *task) {
     Context *context = task->context;
-    Node *vector = make_axis(context, "vector", make_index(context, task->tile.vectors)), *vectors[MOST_TERMS];
+    Node *chunks = count_pieces(context, task->keys.count, (int64_t)task->terms * task->lanes);
+    return make_axis(context, "key",
+                     task->terms > 1 ? simplify(context, TIMES(chunks, task->lanes)) : task->keys.count);
+}
+
+static Node *value_address(const AttentionTask *task, Node *panel, Node *cell, Node *column) {
+    Node *start = panel_address(task, panel, make_index(task->context, task->most_keys / task->terms));
+    return PLUS(start, PLUS(TIMES(cell, tile_width(task)), column));
+}
+
+/* A second term is the key that lies a vector further on. */
+static Node *emit_value_panel(const AttentionTask *task, Node *panel) {
+    Context *context = task->context;
+    int64_t lanes = task->lanes;
+    Node *cell = count_key_cells(task), *vectors[MOST_TERMS];
+    Node *vector = make_axis(context, "vector", make_index(context, task->tile.vectors));
     Node *column = make_axis(context, "column", make_index(context, tile_width(task)));
-    VectorRun run = run_from(task, TIMES(vector, task->lanes), NULL);
+    VectorRun run = run_from(task, TIMES(vector, lanes), NULL);
     for (int i = 0; i < task->terms; i++) {
-        Node *key = PLUS(place, (int64_t)i * task->lanes);
-        vectors[i] = vector_at(
-            &run, column, IF_THEN_ELSE(LESS(key, task->keys.count), value_element(task, key, PLUS(start, column)), 0));
+        Node *key = PLUS(cell, TIMES(PLUS(TIMES(QUOTIENT(cell, lanes), task->terms - 1), i), lanes));
+        Node *element = value_element(task, key, PLUS(TIMES(panel, tile_width(task)), column));
+        vectors[i] = vector_at(&run, column, IF_THEN_ELSE(LESS(key, task->keys.count), element, 0));
     }
-    Node *address = PLUS(TIMES(cell_row, tile_width(task)), TIMES(vector, task->lanes));
-    return emit_small_loop(vector, store_vector(task->panel, address, pack_terms(task, vectors, true)));
+    Node *address = value_address(task, panel, cell, TIMES(vector, lanes));
+    Node *store = store_vector(task->value_panels, address, pack_terms(task, vectors, true));
+    return emit_loop(cell, NODES(emit_small_loop(vector, store)));
 }
 
 static Node *emit_tiled_sums(const AttentionTask *task) {
     Context *context = task->context;
-    int64_t width = tile_width(task), lanes = task->lanes;
-    Node *panel = make_axis(context, "panel", count_pieces(context, task->width, width)), *start = TIMES(panel, width);
-    Node *cells =
-        task->terms > 1 ? TIMES(count_pieces(context, task->keys.count, task->terms * lanes), lanes) : task->keys.count;
-    Node *key = make_axis(context, "key", simplify(context, cells));
-    Node *place = simplify(context, PLUS(key, TIMES(QUOTIENT(key, lanes), (task->terms - 1) * lanes)));
-    Node *fill = emit_value_cells(task, key, place, start);
-    TiledProduct block = open_block(task, width);
-    add_to_sums(task, &block, start, key, LOAD(task->panel, PLUS(TIMES(key, width), block.column)));
-    return emit_loop(panel, NODES(emit_loop(key, &fill, 1), emit_panel_tiles(task, &block, MINUS(task->width, start))));
+    Node *panel = make_axis(context, "panel", count_pieces(context, task->width, tile_width(task)));
+    Node *start = TIMES(panel, tile_width(task)), *key = count_key_cells(task);
+    TiledProduct block = open_block(task, tile_width(task));
+    Node *address = value_address(task, panel, PLUS(QUOTIENT(task->strip_key, task->terms), key), block.column);
+    add_to_sums(task, &block, start, key, LOAD(task->value_panels, address));
+    Node *fill = make_if(context, task->fills_panels, emit_value_panel(task, panel), NULL);
+    return emit_loop(panel, NODES(fill, emit_panel_tiles(task, &block, MINUS(task->width, start))));
 }
 
 static Node *emit_direct_sums(const AttentionTask *task) {

@@ -3,7 +3,9 @@
 
 #include "core/ir/notation.h"
 
-enum { MOST_ROWS = 144, MOST_KEYS = 128, TILE_VECTORS = 2, MOST_TILE_ROWS = 8, FEWEST_ROUNDING_ROWS = 32 };
+enum { MOST_ROWS = 384, MOST_KEYS = 256, TILE_VECTORS = 2, MOST_TILE_ROWS = 8, FEWEST_STRIP_ROWS = 16 };
+enum { FEWEST_ROUNDING_ROWS = 32, FEWEST_KEPT_KEYS = 64 };
+enum { STATISTICS = 3 }; /* A row's maximum, its risen maximum and its decay. */
 
 Node *allocate_cells(const AttentionTask *task, NodeList *statements, const char *name, Node *count) {
     Context *context = task->context;
@@ -37,6 +39,47 @@ static int choose_terms(const AttentionTask *task) {
     return has_many_rows && attention->dot && keys_run_along_features(task) ? attention->instruction->terms : 1;
 }
 
+/* Whole tiles, and whole vectors of the rows' maxima. */
+static int64_t choose_strip(const AttentionTask *task) {
+    int64_t rows = task->tile.rows;
+    while (rows < FEWEST_STRIP_ROWS || rows % task->lanes)
+        rows += task->tile.rows;
+    return rows;
+}
+
+/* The cells of the panels for the keys, and of those for the values. */
+static Node *count_key_panel_cells(const AttentionTask *task) {
+    return TIMES(task->depth, (task->keeps_panels ? task->most_keys : tile_width(task)) / task->terms);
+}
+
+static Node *count_value_panel_cells(const AttentionTask *task) {
+    Node *columns = task->keeps_panels ? task->width : make_index(task->context, 1);
+    return TIMES(padded(columns, tile_width(task)), task->most_keys / task->terms);
+}
+
+/* Panels that are kept get up to a third of the memory. */
+static void choose_key_block(AttentionTask *task) {
+    int64_t key_bytes =
+        estimate_size(task->context, PLUS(task->depth, task->width)) / task->terms * dtype_bytes(task->dtype);
+    int64_t fitting = TASK_BYTES / 3 / key_bytes / tile_width(task) * tile_width(task);
+    task->keeps_panels = fitting >= FEWEST_KEPT_KEYS;
+    int64_t most = task->keeps_panels ? integer_minimum(fitting, MOST_KEYS) : MOST_KEYS / 2;
+    task->most_keys = capacity_for(axis_extent(task->attention.key_axis), most, tile_width(task));
+}
+
+/* The rows get the rest. */
+static void choose_row_block(AttentionTask *task) {
+    Context *context = task->context;
+    int64_t strip = choose_strip(task), cells = TASK_BYTES / dtype_bytes(task->dtype);
+    cells -= estimate_size(context, PLUS(count_key_panel_cells(task), count_value_panel_cells(task)));
+    Node *row = PLUS(PLUS(QUOTIENT(task->depth, task->terms), task->width), task->lanes + STATISTICS);
+    int64_t fitting = task->keeps_panels ? (cells - strip * task->most_keys) / estimate_size(context, row)
+                                         : cells / (estimate_size(context, row) + task->most_keys);
+    int64_t most = integer_minimum(fitting, MOST_ROWS) / task->tile.rows * task->tile.rows;
+    task->most_rows = capacity_for(count_points(context, task->attention.row_axes), most, task->tile.rows);
+    task->strip_rows = task->keeps_panels ? integer_minimum(strip, task->most_rows) : task->most_rows;
+}
+
 AttentionTask open_task(Context *context, const Machine *machine, Node *stage) {
     AttentionTask task = {context, machine, stage, attention_of(context, stage), .lanes = 1};
     const Attention *attention = &task.attention;
@@ -47,22 +90,19 @@ AttentionTask open_task(Context *context, const Machine *machine, Node *stage) {
     int64_t chunk = (int64_t)task.lanes * task.terms;
     task.depth = attention->dot ? padded(axis_extent(attention->feature_axis), chunk) : make_index(context, 1);
     task.width = padded(axis_extent(attention->column_axis), task.lanes);
-    task.most_keys = capacity_for(axis_extent(attention->key_axis), MOST_KEYS, chunk);
-    int64_t row_length = estimate_size(context, task.depth) + estimate_size(context, task.width) + task.most_keys;
-    int64_t fitting =
-        ROW_BYTES / ((row_length + task.lanes) * dtype_bytes(task.dtype)) / task.tile.rows * task.tile.rows;
-    task.most_rows =
-        capacity_for(count_points(context, attention->row_axes), integer_minimum(fitting, MOST_ROWS), task.tile.rows);
+    task.strip_row = task.strip_key = make_index(context, 0);
+    choose_key_block(&task);
+    choose_row_block(&task);
     return task;
 }
 
 void allocate_buffers(AttentionTask *task, NodeList *statements) {
-    Node *rows = make_index(task->context, task->most_rows), *statistics = padded(rows, task->lanes);
-    Node *panel_rows = GREATEST(task->depth, task->most_keys);
-    task->queries = allocate_cells(task, statements, "queries", TIMES(rows, task->depth));
-    task->scores = allocate_cells(task, statements, "scores", TIMES(rows, task->most_keys));
-    task->panel =
-        allocate_cells(task, statements, "panel", TIMES(panel_rows, (int64_t)task->tile.vectors * task->lanes));
+    Context *context = task->context;
+    Node *rows = make_index(context, task->most_rows), *statistics = padded(rows, task->lanes);
+    task->queries = allocate_cells(task, statements, "queries", query_address(task, rows, make_index(context, 0)));
+    task->scores = allocate_cells(task, statements, "scores", make_index(context, task->strip_rows * task->most_keys));
+    task->key_panels = allocate_cells(task, statements, "key_panels", count_key_panel_cells(task));
+    task->value_panels = allocate_cells(task, statements, "value_panels", count_value_panel_cells(task));
     task->sums = allocate_cells(task, statements, "sums", TIMES(rows, task->width));
     task->totals = allocate_cells(task, statements, "totals", TIMES(rows, task->lanes));
     task->maxima = allocate_cells(task, statements, "maxima", statistics);

@@ -1,5 +1,7 @@
 /* The parts of the CPU's schedule for attention. A task takes a block of rows, which share their keys, through one
- * block of keys after another. Its buffers are padded to whole tiles; the padding reaches no result. */
+ * block of keys after another. One strip of its rows at a time goes through both products, so that its scores stay in
+ * the first cache. The first strip copies the keys and the values into panels, which the others use too. Its buffers
+ * are padded to whole tiles; the padding reaches no result. */
 #ifndef TENON_TARGETS_CPU_ATTENTION_TASK_H
 #define TENON_TARGETS_CPU_ATTENTION_TASK_H
 
@@ -7,8 +9,8 @@
 #include "core/plan/attention/attention.h"
 #include "targets/cpu/tile.h"
 
-/* The calling thread holds the parts beside a task's own buffers, which leave room for a panel. */
-enum { PART_BYTES = TENON_SCRATCH_BYTES / 5, ROW_BYTES = TENON_SCRATCH_BYTES * 5 / 8 };
+/* The calling thread holds the parts beside a task's own buffers. */
+enum { PART_BYTES = TENON_SCRATCH_BYTES / 5, TASK_BYTES = TENON_SCRATCH_BYTES * 3 / 4 };
 
 enum { MOST_TERMS = 2, MOST_DIRECT_ROWS = 4, FEW_ROWS_KEYS = 64 };
 
@@ -29,17 +31,26 @@ typedef struct {
     Node *depth, *width;          /* Of a key and of a value, rounded up to whole vectors. */
     bool has_one_block;           /* Of keys, so that nothing is ever scaled down. */
 
+    /* Long keys and values leave no room for all of a block's panels. Then a block of rows is one strip. */
+    bool keeps_panels;
+    int64_t strip_rows;
+
     /* 2 if a tile's factors are bfloat16, and otherwise 1. A cell then holds two: those in the same lane of two
      * neighbouring vectors, along the features for the dots and along the keys for the sums. */
     int terms;
 
-    IndexRange rows, keys; /* The blocks in hand. */
+    IndexRange rows, keys; /* The blocks in hand, or a strip and the keys that it sees. */
+    Node *strip_row;       /* The strip's first row in its block. */
+    Node *strip_key;       /* The same for its keys, which begin with a panel. */
+    Node *has_strips;      /* Whether there are several. A lone one needs only one panel at a time. */
+    Node *fills_panels;    /* Whether the strip is the first to be taken. */
 
-    Node *queries; /* [row, depth] */
-    Node *scores;  /* [row, most_keys]: first the dots, then the scores, then the weights. */
-    Node *panel;   /* A tile's width of keys that have been turned over, or of the values' columns. */
-    Node *sums;    /* [row, width] */
-    Node *totals;  /* [row, lanes] */
+    Node *queries;      /* [row, depth / terms] */
+    Node *scores;       /* [strip_rows, most_keys]: first the dots, then the scores, then the weights. */
+    Node *key_panels;   /* [panel, depth / terms, key]: a tile's width of keys that have been turned over. */
+    Node *value_panels; /* [panel, most_keys / terms, column]: a tile's width of the values' columns. */
+    Node *sums;         /* [row, width] */
+    Node *totals;       /* [row, lanes] */
     Node *maxima, *risen_maxima, *decays; /* [row]. The last is what the rise scales the sums by. */
 } AttentionTask;
 
@@ -57,6 +68,10 @@ Node *allocate_cells(const AttentionTask *task, NodeList *statements, const char
 Node *at_row(const AttentionTask *task, Node *expression, Node *row);
 Node *at_position(Node *expression, Node *axis, Node *position);
 
+/* The place in the task's buffers of a row of the strip in hand. */
+Node *block_row(const AttentionTask *task, Node *row);
+
+Node *query_address(const AttentionTask *task, Node *row, Node *cell);
 Node *score_address(const AttentionTask *task, Node *row, Node *place);
 
 /* The size, rounded up to a multiple. */
@@ -66,8 +81,8 @@ Node *padded(Node *size, int64_t multiple);
 Node *name_index(NodeList *statements, const char *name, Node *index, int64_t least, int64_t most);
 Node *name_value(NodeList *statements, const char *name, Node *value);
 
-/* The `piece`th of the nearly equal pieces of a length, which begin at multiples of `unit`. */
-IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, int64_t most);
+/* The `piece`th of `count` nearly equal pieces of a length, which begin at multiples of `unit`. */
+IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, Node *count, int64_t most);
 
 /* The lanes from `start` along an axis, up to `end` unless that is NULL. */
 VectorRun run_from(const AttentionTask *task, Node *start, Node *end);
@@ -116,6 +131,9 @@ Node *sum_over(const AttentionTask *task, Node *axis, Node *left, Node *right);
 /* The loop over the block's rows. The second takes the task's tile, or one vector if no more columns are `left`. */
 Node *emit_tiles(const AttentionTask *task, const TiledProduct *block, Tile tile);
 Node *emit_panel_tiles(const AttentionTask *task, const TiledProduct *block, Node *left);
+
+/* Where a panel begins in its buffer, if each has that many `lines` of a tile's width. */
+Node *panel_address(const AttentionTask *task, Node *panel, Node *lines);
 
 /* The tile for a few rows. It takes as many as certainly share keys, so that memory is read once and evenly. */
 Tile direct_tile(const AttentionTask *task);

@@ -1,5 +1,5 @@
-/* What attention's two products share. Both are ordinary tiles against a small panel, which is filled just before all
- * the rows go over it. For a few rows that would not pay, so they read keys and values where they lie. */
+/* What attention's two products share. Both are ordinary tiles against small panels, into which the keys and the values
+ * are copied. For a few rows that would not pay, so they read keys and values where they lie. */
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
@@ -32,6 +32,10 @@ Node *emit_panel_tiles(const AttentionTask *task, const TiledProduct *block, Nod
     Node *wide = node_is_integer(is_wide, 0) ? NULL : emit_tiles(task, block, task->tile);
     Node *narrow = node_is_integer(is_wide, 1) ? NULL : emit_tiles(task, block, (Tile){task->tile.rows, 1});
     return make_if(task->context, is_wide, wide, narrow);
+}
+
+Node *panel_address(const AttentionTask *task, Node *panel, Node *lines) {
+    return TIMES(TIMES(panel, lines), SELECT(task->has_strips, tile_width(task), 0));
 }
 
 TiledProduct open_block(const AttentionTask *task, int64_t columns) {

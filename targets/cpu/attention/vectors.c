@@ -15,6 +15,14 @@ Node *at_position(Node *expression, Node *axis, Node *position) {
     return simplify(axis->context, node_substitute(axis->context, expression, &axis, &position, 1));
 }
 
+Node *block_row(const AttentionTask *task, Node *row) {
+    return PLUS(task->strip_row, row);
+}
+
+Node *query_address(const AttentionTask *task, Node *row, Node *cell) {
+    return PLUS(TIMES(block_row(task, row), QUOTIENT(task->depth, task->terms)), cell);
+}
+
 Node *score_address(const AttentionTask *task, Node *row, Node *place) {
     return PLUS(TIMES(row, task->most_keys), place);
 }
@@ -41,8 +49,8 @@ Node *name_value(NodeList *statements, const char *name, Node *value) {
     return variable;
 }
 
-IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, int64_t most) {
-    Node *units = CEILING_QUOTIENT(length, unit), *pieces = GREATEST(axis_extent(piece), 1);
+IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, Node *count, int64_t most) {
+    Node *units = CEILING_QUOTIENT(length, unit), *pieces = GREATEST(count, 1);
     if (node_is_integer(pieces, 1))
         return (IndexRange){make_index(length->context, 0), length};
     Node *first = name_index(statements, "first", TIMES(QUOTIENT(TIMES(piece, units), pieces), unit), 0, INT64_MAX);
