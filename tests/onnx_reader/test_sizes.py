@@ -63,3 +63,21 @@ def test_a_repeated_nonzero_gives_one_size(tenon):
     model = onnx_model(nodes, inputs)
     assert_agrees(tenon, model, inputs)
     assert script_of(tenon, model).count("match_cast") == 1
+
+
+def test_a_size_that_is_halved_by_truncation_is_the_tensors_own(tenon):
+    """PyTorch's exporter spells the side of a strided convolution's result so."""
+    nodes = """
+        c = Conv<strides=[2], pads=[1, 1]>(x, w)
+        h = Shape<start=2>(x)
+        less = Sub(h, one)
+        half = Div(less, two)
+        side = Add(half, one)
+        shape = Concat<axis=0>(two, side)
+        y = Reshape<allowzero=1>(c, shape)
+    """
+    weights = {"w": np.ones((2, 1, 3), "float32"), "one": [1], "two": [2]}
+    calls = [{"x": np.arange(h, dtype="float32").reshape(1, 1, h)} for h in (1, 6, 7)]
+    model = onnx_model(nodes, calls[0], weights, shapes={"x": "1,1,h"})
+    assert "match_cast" not in script_of(tenon, model)
+    assert_agrees(tenon, model, *calls)

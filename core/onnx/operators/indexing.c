@@ -2,10 +2,21 @@
 #include "core/onnx/families.h"
 #include "core/onnx/operators/axes.h"
 
+/* A fixed index is checked against the sizes, so that the size is known to be that long: `x[:, 0]` has a token. */
+static void require_inside(OnnxCall *call, Node *indices, Node *size) {
+    Node *known = size->variables && !tensor_rank(indices) ? relax_known_elements(call->builder, indices) : NULL;
+    if (!known || !node_is(item_of(known, 0), NODE_INTEGER))
+        return;
+    int64_t index = item_of(known, 0)->value.integer;
+    relax_require(call->builder, GREATER(size, index < 0 ? -(index + 1) : index), "an index is out of range");
+}
+
 static Node *translate_gather(OnnxCall *call) {
     Node *data = onnx_input(call, "data");
     int axis = onnx_axis(call, onnx_integer(call, "axis", 0), tensor_rank(data));
-    return R(call->row->variant, data, onnx_input(call, "indices"), INDEX(axis));
+    Node *indices = onnx_input(call, "indices");
+    require_inside(call, indices, tensor_size(data, axis));
+    return R(call->row->variant, data, indices, INDEX(axis));
 }
 
 static Node *translate_gather_nd(OnnxCall *call) {

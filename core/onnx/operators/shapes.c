@@ -1,4 +1,5 @@
 /* Operators that read a tensor's shape, or give its elements another. */
+#include "core/ir/walk.h"
 #include "core/onnx/families.h"
 #include "core/onnx/operators/axes.h"
 #include "core/onnx/reader.h"
@@ -66,6 +67,27 @@ static bool only_regroups(OnnxCall *call, Node *entry, const Node *shape) {
     return entry->kind != NODE_INTEGER && size_is_plain(entry) && is_factor_of(call, entry, shape);
 }
 
+static Node *floor_division(void *state, Node *node) {
+    (void)state;
+    return node->kind == NODE_DIVIDE ? QUOTIENT(node->operands[BINARY_LEFT], node->operands[BINARY_RIGHT]) : node;
+}
+
+/* PyTorch writes the size `(h - 1) // 2 + 1` with a Div, which truncates. That hides that it is one of the tensor's own
+ * sizes, and differs only if the tensor is empty. So such a dividend is required not to be negative. */
+static Node *without_truncation(OnnxCall *call, Node *entry, const Node *shape) {
+    Context *context = call->context;
+    NodeList divisions = node_collect(context, entry, NODE_DIVIDE);
+    Node *floored = simplify(context, node_rewrite(context, entry, &(Rewriter){.after = floor_division}));
+    if (!divisions.count || !only_regroups(call, floored, shape))
+        return entry;
+    LIST_FOR_EACH (division, &divisions) {
+        Node *divisor = (*division)->operands[BINARY_RIGHT];
+        Node *are_alike = AND(AT_LEAST((*division)->operands[BINARY_LEFT], 0), GREATER(divisor, 0));
+        relax_require(call->builder, are_alike, "Reshape computes a size by dividing a negative number");
+    }
+    return floored;
+}
+
 static Node *is_minus_one(OnnxCall *call, Node *entry, const Node *shape) {
     return only_regroups(call, entry, shape) ? BOOLEAN(false) : simplify(call->context, EQUAL(entry, -1));
 }
@@ -103,6 +125,8 @@ static Node *copy_if_zero(OnnxCall *call, const Node *entries, const Node *shape
 
 static Node *translate_reshape(OnnxCall *call) {
     Node *data = onnx_input(call, "data"), *entries = onnx_indices(call, "shape");
+    for (int i = 0; i < (int)entries->count; i++)
+        entries = node_with(call->context, entries, (size_t)i, without_truncation(call, item_of(entries, i), tensor_shape(data)));
     Node *given = entries, *missing_count = INDEX(0);
     bool copies_zeros = !onnx_integer(call, "allowzero", 0);
     for (int i = 0; i < (int)entries->count; i++) {
