@@ -13,10 +13,16 @@
 #include "core/plan/learned.h"
 #include "core/plan/winograd/convolution.h"
 
+#include <math.h>
+
+/* How many operators may make one branch of an activation. */
+enum { DEEPEST_BRANCH = 4 };
+
 /* Step functions */
 
-static Node *load_as_one(void *state, Node *load) {
-    return make_integer(state, load->dtype, 1);
+/* Each load gets a number of its own, so that two expressions are hardly equal by chance. */
+static Node *load_as_number(void *count, Node *load) {
+    return CAST(load->dtype, make_float(load->context, DTYPE_FLOAT(64), sqrt(1.1 + ++*(int *)count)));
 }
 
 /* Whether a choice's branches meet where it switches, as those of a leaky ReLU do. */
@@ -26,7 +32,7 @@ static bool is_continuous(Context *context, const Node *choice) {
         return false;
     Node *meet = EQUAL(choice->operands[CHOICE_THEN], choice->operands[CHOICE_ELSE]);
     meet = node_replace(context, meet, condition->operands[BINARY_LEFT], condition->operands[BINARY_RIGHT]);
-    return node_is_integer(evaluate_scalar(context, rewrite_loads(context, meet, load_as_one, context)), 1);
+    return node_is_integer(evaluate_scalar(context, rewrite_loads(context, meet, load_as_number, &(int){0})), 1);
 }
 
 static bool is_step_function(const Node *node) {
@@ -53,6 +59,41 @@ static WalkStep find_step_function(void *state, Node *node) {
 /* Whether it compares a float, rounds one, or makes one an integer. */
 static bool has_step_function(Context *context, Node *expression) {
     return !node_walk(context, expression, find_step_function, &(StepSearch){context, {.arena = context->arena}});
+}
+
+typedef struct {
+    Graph *graph;
+    const Value *compared; /* Its loads stay. */
+} BranchExpansion;
+
+static Node *expand_branch(void *state, Node *load) {
+    const BranchExpansion *expansion = state;
+    const Value *source = graph_source(expansion->graph, load);
+    bool stays = source == expansion->compared || !source->stage || source->stage->summary & HAS_REDUCE;
+    return stays ? load : value_at(load->context, source, load);
+}
+
+/* Whether the reader makes a continuous choice by a comparison that is a stage of its own, as in
+ * `where(greater(x, 0), x, x * slope)`. */
+static bool chooses_continuously(Graph *graph, const Value *reader, const Value *comparison) {
+    Context *context = graph->context;
+    Node *choice = stage_value(reader->stage), *left = stage_value(comparison->stage)->operands[BINARY_LEFT];
+    if (!node_is_in(choice, KINDS_CHOICE) || left->kind != NODE_LOAD || choice->operands[CHOICE_CONDITION]->kind != NODE_LOAD ||
+        graph_source(graph, choice->operands[CHOICE_CONDITION]) != comparison)
+        return false;
+    for (int depth = 0; depth < DEEPEST_BRANCH; depth++)
+        choice = rewrite_loads(context, choice, expand_branch, &(BranchExpansion){graph, graph_source(graph, left)});
+    return node_is_in(choice, KINDS_CHOICE) && is_continuous(context, choice);
+}
+
+static bool is_harmless_comparison(Graph *graph, const Map *all_readers, const Value *value) {
+    if (value->is_pinned || !node_is_in(stage_value(value->stage), KINDS_ORDERING))
+        return false;
+    Values readers = readers_of(all_readers, value);
+    LIST_FOR_EACH (reader, &readers)
+        if (!chooses_continuously(graph, *reader, value))
+            return false;
+    return true;
 }
 
 /* Learned values */
@@ -100,6 +141,7 @@ static bool folds_learned(Graph *graph, const Value *value) {
 typedef struct {
     Graph *graph;
     Map tensors; /* The decisive Relax variables. */
+    Map readers;
 } Marker;
 
 static WalkStep mark_tensor(void *state, Node *node) {
@@ -148,15 +190,16 @@ static void mark_decisive(Marker *marker, const Step *step) {
             node_walk(context, step->statement, mark_tensor, marker);
         return;
     }
+    bool steps = has_step_function(context, stage_value(value->stage)) &&
+                 !is_harmless_comparison(marker->graph, &marker->readers, value);
     value->accuracy.is_decisive |= value_home(value)->accuracy.is_decisive ||
-                                   (value->tensor && map_get(&marker->tensors, value->tensor)) ||
-                                   has_step_function(context, stage_value(value->stage));
+                                   (value->tensor && map_get(&marker->tensors, value->tensor)) || steps;
     if (value->accuracy.is_decisive)
         node_walk(context, stage_value(value->stage), mark_source, marker);
 }
 
 void mark_exactness(Graph *graph) {
-    Marker marker = {graph, {.arena = graph->context->arena}};
+    Marker marker = {graph, {.arena = graph->context->arena}, graph_find_readers(graph)};
     LIST_FOR_EACH (step, &graph->steps)
         if (step->value && step->value->is_constant)
             step->value->accuracy.is_learned = folds_learned(graph, step->value);
