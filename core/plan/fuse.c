@@ -79,14 +79,6 @@ static Nature nature_of(Graph *graph, const Value *value) {
     return pieces == 1 ? MOVES : pieces <= MOST_PIECES || widens_bytes(graph, value) ? PIECES : COMPUTES;
 }
 
-static NodeList loads_of(Graph *graph, const Value *user, const Value *value) {
-    NodeList loads = loads_in(graph->context, stage_value(user->stage)), own = {loads.items, 0, loads.capacity};
-    LIST_FOR_EACH (load, &loads)
-        if ((*load)->operands[LOAD_BUFFER] == value->buffer)
-            own.items[own.count++] = *load;
-    return own;
-}
-
 static bool is_reduced(Context *context, const Value *user, const Node *load) {
     return node_uses(context, stage_reduce(user->stage), load);
 }
@@ -381,7 +373,7 @@ static bool fuse_value(void *state, Value *value) {
     bool needed = value->is_pinned || value->band.whole;
     drop_repeated_users(value);
     LIST_FOR_EACH (user, &value->fusion.users) {
-        NodeList loads = loads_of(graph, *user, value);
+        NodeList loads = loads_of(context, *user, value);
         if (!loads.count)
             continue;
         if (should_inline(graph, value, nature, *user, &loads)) {

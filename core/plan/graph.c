@@ -98,6 +98,14 @@ Node *value_size(Context *context, const Value *value) {
     return simplify(context, make_product(context, buffer_shape(value->buffer)));
 }
 
+NodeList loads_of(Context *context, const Value *reader, const Value *value) {
+    NodeList loads = loads_in(context, stage_value(reader->stage)), own = {loads.items, 0, loads.capacity};
+    LIST_FOR_EACH (load, &loads)
+        if ((*load)->operands[LOAD_BUFFER] == value->buffer)
+            own.items[own.count++] = *load;
+    return own;
+}
+
 Map graph_find_readers(const Graph *graph) {
     Arena *arena = graph->context->arena;
     Map readers = {.arena = arena};

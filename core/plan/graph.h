@@ -154,6 +154,9 @@ Value *graph_add_stage(Graph *graph, const Value *model, Node *axes, Node *expre
 Value *graph_source(const Graph *graph, const Node *load); /* What a LOAD reads. */
 Node *value_size(Context *context, const Value *value);    /* In elements. */
 
+/* The distinct LOADs of a value in a reader's stage. */
+NodeList loads_of(Context *context, const Value *reader, const Value *value);
+
 /* For each value, the stages that read it as they now stand, in order, and once for each of their distinct loads. */
 Map graph_find_readers(const Graph *graph);
 Values readers_of(const Map *readers, const Value *value);
@@ -202,6 +205,7 @@ bool limit_swelling(Context *context, SharedPlan *shared, Node *planned);
 
 void import_body(Graph *graph, Node *body);
 void mark_constants(Graph *graph);
+void crop_values(Graph *graph);
 void join_attention(Graph *graph);
 void drop_dead_values(Graph *graph); /* graph.c: those on which no result depends, such as attention's scores. */
 void cut_into_bands(Graph *graph);

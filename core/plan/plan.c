@@ -21,6 +21,7 @@ static Node *plan_statements(Planner *planner, Node *body) {
     graph.input_sizes.arena = planner->context->arena;
     import_body(&graph, body);
     mark_constants(&graph);
+    crop_values(&graph);
     join_attention(&graph);
     drop_dead_values(&graph);
     cut_into_bands(&graph);
