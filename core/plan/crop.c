@@ -50,7 +50,8 @@ static bool is_worth_cropping(Context *context, const Progression *progression, 
 }
 
 /* Sets what all loads of a value take along a dimension. False if they differ, or if that is most of it. */
-static bool find_demand(Graph *graph, const Value *value, const Values *readers, size_t dimension, Progression *demand) {
+static bool find_demand(Graph *graph, const Value *value, const Values *readers, size_t dimension,
+                        Progression *demand) {
     Context *context = graph->context;
     Node *extent = buffer_shape(value->buffer)->operands[dimension];
     *demand = (Progression){0};

@@ -69,7 +69,11 @@ ARCHITECTURES = {
     "densenet": lambda: (models.densenet121(), image(), BATCH),
     "detector": lambda: (networks.Detector(), image(320), IMAGE),
     "efficientnet": lambda: (models.efficientnet_b0(), image(), BATCH),
-    "experts": lambda: (torch.nn.Sequential(networks.Experts(), networks.Experts()), torch.randn(1, 128, 256), SEQUENCE),
+    "experts": lambda: (
+        torch.nn.Sequential(networks.Experts(), networks.Experts()),
+        torch.randn(1, 128, 256),
+        SEQUENCE,
+    ),
     "inception": lambda: (models.googlenet(aux_logits=False, init_weights=False, transform_input=True), image(), BATCH),
     "levit": lambda: (timm.create_model("levit_128s"), image(), BATCH),
     "mamba": lambda: (mamba(), tokens(32), BATCH),

@@ -126,7 +126,8 @@ static Node *copy_if_zero(OnnxCall *call, const Node *entries, const Node *shape
 static Node *translate_reshape(OnnxCall *call) {
     Node *data = onnx_input(call, "data"), *entries = onnx_indices(call, "shape");
     for (int i = 0; i < (int)entries->count; i++)
-        entries = node_with(call->context, entries, (size_t)i, without_truncation(call, item_of(entries, i), tensor_shape(data)));
+        entries = node_with(call->context, entries, (size_t)i,
+                            without_truncation(call, item_of(entries, i), tensor_shape(data)));
     Node *given = entries, *missing_count = INDEX(0);
     bool copies_zeros = !onnx_integer(call, "allowzero", 0);
     for (int i = 0; i < (int)entries->count; i++) {

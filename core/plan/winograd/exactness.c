@@ -78,7 +78,8 @@ static Node *expand_branch(void *state, Node *load) {
 static bool chooses_continuously(Graph *graph, const Value *reader, const Value *comparison) {
     Context *context = graph->context;
     Node *choice = stage_value(reader->stage), *left = stage_value(comparison->stage)->operands[BINARY_LEFT];
-    if (!node_is_in(choice, KINDS_CHOICE) || left->kind != NODE_LOAD || choice->operands[CHOICE_CONDITION]->kind != NODE_LOAD ||
+    if (!node_is_in(choice, KINDS_CHOICE) || left->kind != NODE_LOAD ||
+        choice->operands[CHOICE_CONDITION]->kind != NODE_LOAD ||
         graph_source(graph, choice->operands[CHOICE_CONDITION]) != comparison)
         return false;
     for (int depth = 0; depth < DEEPEST_BRANCH; depth++)
@@ -192,8 +193,8 @@ static void mark_decisive(Marker *marker, const Step *step) {
     }
     bool steps = has_step_function(context, stage_value(value->stage)) &&
                  !is_harmless_comparison(marker->graph, &marker->readers, value);
-    value->accuracy.is_decisive |= value_home(value)->accuracy.is_decisive ||
-                                   (value->tensor && map_get(&marker->tensors, value->tensor)) || steps;
+    value->accuracy.is_decisive |=
+        value_home(value)->accuracy.is_decisive || (value->tensor && map_get(&marker->tensors, value->tensor)) || steps;
     if (value->accuracy.is_decisive)
         node_walk(context, stage_value(value->stage), mark_source, marker);
 }
