@@ -114,7 +114,7 @@ def settle_norms(network, x):
         norm.weight.uniform_(0.5, 1)
         norm.bias.normal_(0, 0.2)
     if norms:
-        network(torch.cat([x, x.flip(2) * 1.3 + 0.2, torch.randn_like(x) / 2]))
+        network(torch.cat([x, x.flip(-1) * 1.3 + 0.2, torch.randn_like(x) / 2]))
     network.eval()
 
 

@@ -56,3 +56,22 @@ def test_a_bad_index_outside_the_part_still_fails(tenon):
     assert_close(tenon.run(library, table, rows)[0], np.full((1, 8), 1 / 8, "float32"))
     rows[9] = 5
     assert "out of range" in tenon.run_fails(library, table, rows)
+
+
+@pytest.mark.parametrize("row", [0, 1, 39])
+def test_a_row_of_a_running_sum(tenon, row):
+    """The number of terms depends on the cropped axis, and may become one."""
+    library = tenon.build(f"""
+        @R.function
+        def main(x: R.Tensor((40, 24), "float32")):
+            sums = R.cumsum(R.exp(x), axis=0)
+            return R.strided_slice(R.nn.softmax(sums), [0], [{row}], [{row + 1}])
+    """)
+    x = Random()(40, 24)
+    powers = np.exp(np.exp(x.astype("float64")).cumsum(axis=0)[row : row + 1])
+    assert_close(tenon.run(library, x)[0], (powers / powers.sum()).astype("float32"), rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["first", "tail", "every_fifth"])
+def test_empty_batches_and_parts(tenon, name):
+    assert_agrees(tenon, layer(name, "b,n,24"), {"x": Random()(0, 5, 24)}, {"x": Random()(2, 2, 24)})

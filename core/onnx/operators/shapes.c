@@ -69,7 +69,8 @@ static bool only_regroups(OnnxCall *call, Node *entry, const Node *shape) {
 
 static Node *floor_division(void *state, Node *node) {
     (void)state;
-    return node->kind == NODE_DIVIDE ? QUOTIENT(node->operands[BINARY_LEFT], node->operands[BINARY_RIGHT]) : node;
+    bool truncates = node->kind == NODE_DIVIDE && dtype_is_integer(node->dtype);
+    return truncates ? QUOTIENT(node->operands[BINARY_LEFT], node->operands[BINARY_RIGHT]) : node;
 }
 
 /* PyTorch writes the size `(h - 1) // 2 + 1` with a Div, which truncates. That hides that it is one of the tensor's own
