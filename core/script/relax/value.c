@@ -161,7 +161,7 @@ static Object call_generic(ScriptCall *call) {
 }
 
 const Builtin RELAX_BUILTINS[] = {
-    {"R.ScriptCall", "op args | ty_args sinfo_args", call_generic, 0},
+    {"R.Call", "op args | ty_args sinfo_args", call_generic, 0},
     {"R.const", "value | dtype", call_const, 0},
     {"R.shape", "value", call_shape, 0},
     {"R.tuple", "*", call_tuple, 0},

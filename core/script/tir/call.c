@@ -202,7 +202,7 @@ static Object call_generic(ScriptCall *call) {
 
 const Builtin TIR_CALL_BUILTINS[] = {
     {"I.Op.get", "op_name", call_operation, 0},
-    {"T.ScriptCall", "dtype op args", call_generic, 0},
+    {"T.Call", "dtype op args", call_generic, 0},
     {"T.call_extern", "* **", call_extern, 0},
     {"T.address_of", "obj | dtype", call_address_of, 0},
     {"T.comm_reducer", "combiner identity", call_comm_reducer, 0},

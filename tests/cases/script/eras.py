@@ -130,3 +130,18 @@ def minifloat_2024(A: T.Buffer(4, "e4m3_float8"), B: T.Buffer(4, "int4")):
 @T.prim_func
 def minifloat_today(A: T.Buffer(4, "float8_e4m3fn"), B: T.Buffer(4, "int4")):  # error[build]: is not supported in a build
     B[0] = T.Cast("int4", A[0])
+
+
+# part: generic_calls
+# run: generic_calls([1, -2]) -> np.float32([2, 4])
+@I.ir_module
+class GenericCalls:
+    @T.prim_func(private=True)
+    def magnitude(A: T.Buffer((2,), "float32"), B: T.Buffer((2,), "float32")):
+        for i in range(2):
+            B[i] = T.Call("float32", "tirx.fabs", [A[i]])
+
+    @R.function
+    def generic_calls(x: R.Tensor((2,), "float32")):
+        y = R.Call("relax.add", [x, x])
+        return R.call_tir(GenericCalls.magnitude, (y,), R.Tensor((2,), "float32"))
