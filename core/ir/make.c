@@ -254,6 +254,10 @@ Node *make_constant(Context *context, DataType dtype, Node *shape, Bytes bytes) 
                        NODES(make_tensor_type(context, dtype, shape)));
 }
 
+Node *make_field(Context *context, Node *tuple, int64_t position) {
+    return node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE(position), NODES(tuple));
+}
+
 Node *make_any_type(Context *context) {
     return make_node(context, NODE_ANY_TYPE, NULL, 0);
 }

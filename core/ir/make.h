@@ -132,6 +132,7 @@ Node *make_tensor_type(Context *context, DataType dtype, Node *shape); /* `shape
 /* Equal constants are one node. The bytes are not copied. */
 Node *make_constant(Context *context, DataType dtype, Node *shape, Bytes bytes);
 
+Node *make_field(Context *context, Node *tuple, int64_t position); /* Even of a TUPLE: it is not folded. */
 Node *make_any_type(Context *context);
 Node *make_prim_type(Context *context, DataType dtype);
 

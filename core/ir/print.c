@@ -351,8 +351,8 @@ static void print_reduce(Printer *printer, const Node *reduce) {
 
 /* Single quotes go around an expression, since it may hold strings. */
 static const char *quote_for(const Printer *printer, Node *size) {
-    for (size_t i = 0; printer->unborn && i < printer->unborn->count && size->variables; i++)
-        if (node_uses(printer->context, size, printer->unborn->operands[i]))
+    for (size_t i = 0; printer->not_yet_defined && i < printer->not_yet_defined->count && size->variables; i++)
+        if (node_uses(printer->context, size, printer->not_yet_defined->operands[i]))
             return size->kind == NODE_VARIABLE ? "\"" : "'";
     return "";
 }

@@ -18,8 +18,8 @@ struct Printer {
 
     DataType bare; /* The dtype that a bare integer would be read as here; void in a message, where any is bare. */
 
-    /* In a Relax signature, a LIST of the variables that it defines: sizes using them are strings. */
-    const Node *unborn;
+    /* In a Relax signature, a LIST of the variables that it defines. A size that uses one is written in quotes. */
+    const Node *not_yet_defined;
 
     Map shorthands; /* expression -> a name to write in its place */
 

@@ -13,12 +13,12 @@ typedef struct TensorData {
     /* The narrowest dtype that holds every element exactly; void if that has not been looked into. */
     DataType exact_in;
     bool looks_learned; /* See core/plan/learned.h. Only a weight from a parameter file has been looked into. */
-    bool is_zero;       /* All of its bytes are, as the zero points of symmetric weights are. The same holds. */
+    bool is_zero;       /* It is such a weight, and all of its bytes are zero, as symmetric zero points are. */
 
     const char *name; /* Set for a weight, whose values must reach no kernel. */
 
-    /* If other values may take its place later, this stands for it in the layout of the weights. Otherwise it is zero.
-     */
+    /* For a weight whose values may be replaced without compiling again, what identifies it in the layout of the
+     * weights, since its contents cannot. Otherwise it is zero. */
     Hash role;
 
     /* Where a weight's bytes lie, unless they had to be decoded. They are then a mapping that a rebuild should not

@@ -23,7 +23,7 @@ Node *onnx_settle(OnnxCall *call, Node *value) {
         return type->kind == NODE_TENSOR_TYPE ? relax_with_shape(call->builder, value) : value;
     Node **fields = ARENA_NEW(context->arena, Node *, type->count);
     for (size_t i = 0; i < type->count; i++) {
-        Node *field = node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE((int64_t)i), NODES(value));
+        Node *field = make_field(context, value, (int64_t)i);
         fields[i] = onnx_settle(call, relax_bind(call->builder, value->name, field));
     }
     return make_node(context, NODE_TUPLE, fields, type->count);

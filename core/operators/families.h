@@ -9,6 +9,7 @@
     X(ELEMENTWISE_OPERATORS, "Elementwise")           \
     X(CREATION_OPERATORS, "Creation")                 \
     X(MANIPULATION_OPERATORS, "Manipulation")         \
+    X(JOINING_OPERATORS, "Joining and splitting")     \
     X(INDEXING_OPERATORS, "Indexing")                 \
     X(REDUCTION_OPERATORS, "Reductions and products") \
     X(SET_OPERATORS, "Sets")                          \

@@ -1,5 +1,9 @@
 /* Inference and lowering. Both run the row's one function on stand-ins for the operands, and that run is remembered as
- * a recipe for every call with the same types and attributes. */
+ * a recipe for every call with the same types and attributes. So a model with a hundred calls of `R.add` on float32
+ * tensors of (8, 64) runs the row once, and its calls share one PRIM_FUNC.
+ *
+ * If an operand's rank or dtype is unknown, the row is run on several guesses. The type is what all guesses that work
+ * agree on: `R.sum(x)` of an unknown rank has rank 0. Such a call can be typed but not lowered. */
 #include "core/ir/print.h"
 #include "core/ir/walk.h"
 #include "core/operators/draft.h"
@@ -92,7 +96,7 @@ static Node *prepare_fields(OperatorTrial *trial, Node *tuple, ParameterKind kin
     Node **fields = ARENA_NEW(context->arena, Node *, type->count);
     for (size_t i = 0; i < type->count; i++) {
         Node *field = make_typed_variable(context, "field", type->operands[i]);
-        Node *value = node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE((int64_t)i), NODES(tuple));
+        Node *value = make_field(context, tuple, (int64_t)i);
         draft_add_host(trial->builder, MAKE(context, NODE_BIND, field, value));
         if (!dtype_is_void(field->dtype))
             LIST_PUSH(context->arena, &trial->builder->draft->new_sizes, field);
@@ -208,7 +212,7 @@ static OperatorTrial trial_like(const OperatorTrial *model, TypeGuess guess) {
     return trial_start(builder->context, builder->row, builder->draft->given, guess);
 }
 
-static bool survey_guess(Consensus *consensus, TypeGuess guess) {
+static bool try_guess(Consensus *consensus, TypeGuess guess) {
     OperatorTrial trial = trial_like(consensus->model, guess);
     Context *context = trial.builder->context;
     if (diagnostics_try(context->diagnostics, trial_run, &trial)) {
@@ -223,17 +227,17 @@ static bool survey_guess(Consensus *consensus, TypeGuess guess) {
     return false;
 }
 
-static bool survey_ranks(Consensus *consensus, DataType dtype) {
+static bool try_ranks(Consensus *consensus, DataType dtype) {
     static const int RANKS[] = {1, 2, 4, 3, 0, 5, 6, 9};
     size_t firsts = consensus->model->unknown_ranks > 0 ? COUNT_OF(RANKS) : 1;
     size_t others = consensus->model->unknown_ranks > 1 ? COUNT_OF(RANKS) : 1;
     bool worked = false;
     for (size_t i = 0; i < firsts * others; i++)
-        worked |= survey_guess(consensus, (TypeGuess){RANKS[i / others], RANKS[i % others], dtype});
+        worked |= try_guess(consensus, (TypeGuess){RANKS[i / others], RANKS[i % others], dtype});
     return worked;
 }
 
-static Node *survey_type(const OperatorTrial *model) {
+static Node *agreed_type(const OperatorTrial *model) {
     const DataType guesses[] = {model->known_dtype, DTYPE_FLOAT(32), DTYPE_FLOAT(16),
                                 DTYPE_INT(64),      DTYPE_INT(8),    DTYPE_BOOL};
     Consensus consensus = {.model = model, .best_checks = -1};
@@ -242,7 +246,7 @@ static Node *survey_type(const OperatorTrial *model) {
     for (size_t i = 0; i < COUNT_OF(guesses) && working < 2; i++) {
         if (dtype_is_void(guesses[i]) || (i && dtype_equal(guesses[i], guesses[0])))
             continue;
-        if (survey_ranks(&consensus, guesses[i])) {
+        if (try_ranks(&consensus, guesses[i])) {
             working++;
             last_working = guesses[i];
         }
@@ -279,7 +283,7 @@ static OperatorRecipe *make_recipe(Context *context, const Operator *row, Node *
     *trial = trial_start(context, row, arguments, (TypeGuess){.dtype = DTYPE_FLOAT(32)});
     if (!trial->unknown)
         trial_run(trial);
-    Node *type = trial->unknown ? survey_type(trial) : outer_type(trial->builder, trial->result);
+    Node *type = trial->unknown ? agreed_type(trial) : outer_type(trial->builder, trial->result);
     type = adjust_tensors(context, type, DTYPE_VOID, common_vdevice(trial->builder, key));
     recipe->type = refine(context, row, arguments, type);
     return recipe;
@@ -313,7 +317,7 @@ typedef struct {
     const char *name;
 } Instance;
 
-/* Recipe.roles holds, for a stand-in, its place in Trial.stand_ins; for a variable that the recipe defines, itself. */
+/* Recipe.roles holds, for a stand-in, its place in the trial's stand_ins; for a variable that the recipe defines, itself. */
 static void note_roles(Context *context, OperatorRecipe *recipe) {
     recipe->roles.arena = context->arena;
     LIST_FOR_EACH (stand_in, &recipe->trial.stand_ins)

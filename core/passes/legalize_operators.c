@@ -122,7 +122,7 @@ static void bind_outputs(OperatorLegalizer *legalizer, const Node *invoke, NodeL
         outputs->count == 1 ? item_of(outputs, 0) : make_typed_variable(context, "outputs", type_of(context, call));
     LIST_PUSH(context->arena, bindings, MAKE(context, NODE_BIND, whole, call));
     for (size_t i = 0; outputs->count > 1 && i < outputs->count; i++) {
-        Node *field = node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE((int64_t)i), NODES(whole));
+        Node *field = make_field(context, whole, (int64_t)i);
         LIST_PUSH(context->arena, bindings, MAKE(context, NODE_BIND, outputs->operands[i], field));
     }
 }

@@ -59,10 +59,6 @@ Node *relax_as_size(RelaxBuilder *builder, Node *value) {
     return size;
 }
 
-static Node *field_of(Context *context, Node *tuple, NodeValue index) {
-    return node_create(context, NODE_FIELD, DTYPE_VOID, index, NODES(tuple));
-}
-
 /* A dimension of a tensor, as whatever made the tensor sees it; NULL if it does not say. */
 static Node *inner_size(RelaxBuilder *builder, Node *tensor, size_t dimension) {
     Context *context = builder->context;
@@ -78,7 +74,7 @@ static Node *inner_size(RelaxBuilder *builder, Node *tensor, size_t dimension) {
         return NULL;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         Node *result = choice->operands[CONDITIONAL_THEN + i]->operands[BODY_RESULT];
-        sizes[i] = inner_size(builder, is_field ? field_of(context, result, tensor->value) : result, dimension);
+        sizes[i] = inner_size(builder, is_field ? make_field(context, result, tensor->value.integer) : result, dimension);
     }
     return prove_equal(context, sizes[0], sizes[1]) ? sizes[0] : NULL;
 }

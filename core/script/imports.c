@@ -58,7 +58,8 @@ static void try_name(ImportSearch *search, Bytes word, Neighbors *imports) {
         map_put_string(&search->tried, name, neighbor = arena_copy(arena, &(Neighbor){.name = name}, sizeof(Neighbor)));
         int folder = (int)(path_name(search->script) - search->script);
         const char *path = text_format(arena, "%.*s%s.py", folder, search->script, name);
-        neighbor->path = file_is_same(path, path) ? path : NULL;
+        bool is_regular_file = file_is_same(path, path);
+        neighbor->path = is_regular_file ? path : NULL;
         if (neighbor->path)
             LIST_PUSH(arena, &search->found, neighbor);
     }

@@ -224,8 +224,8 @@ static bool is_transparent(Reader *reader, const Syntax *decorator, bool of_scri
     if (meaning.kind != OBJECT_PATH)
         return !meaning.kind && (of_script || (callee->kind == SYNTAX_NAME && !strcmp(callee->text, "staticmethod")));
     const char *name = meaning.path->name;
-    return of_script || text_starts_with(name, "pytest.") || text_starts_with(name, "tvm.testing.") ||
-           !strcmp(name, "dataclasses.dataclass") || !strcmp(name, "functools.wraps");
+    bool marks_test = text_starts_with(name, "pytest.") || text_starts_with(name, "tvm.testing.");
+    return of_script || marks_test || !strcmp(name, "dataclasses.dataclass") || !strcmp(name, "functools.wraps");
 }
 
 /* Applies the decorators other than `decisive`, which is NULL for plain Python. */

@@ -59,8 +59,11 @@ typedef enum {
     OBJECT_CLASS,      /* scope: a class that is no module, or a file that is imported */
     OBJECT_MODULE,     /* module */
     OBJECT_FUNCTION,   /* function */
-    OBJECT_FAULTY,     /* complaint: what a use reports. Without one it is unknown since `location`, or was reported. */
+    OBJECT_FAULTY,     /* complaint: the errors that using it reports */
 } ObjectKind;
+
+/* A FAULTY object without a complaint is a name that skipped Python at its `location` may have set. If it has no
+ * location either, its error has been reported already. */
 
 /* What `T.env_thread` gives. */
 typedef struct {
@@ -163,7 +166,7 @@ typedef struct {
     Function *owner;  /* NULL outside functions: then each function that uses it has its own of that name. */
     bool bound;       /* In a PrimFunc: it has a value here. */
     const Body *body; /* That gave it the value; NULL for the signature. */
-    Location stray;   /* Its first use without one. */
+    Location stray;   /* The first place that used it while it had no value. */
 } Size;
 
 typedef LIST(Size *) SizeList;
@@ -194,7 +197,7 @@ typedef struct {
 
 typedef enum { DIALECT_PYTHON, DIALECT_TIR, DIALECT_RELAX } Dialect;
 
-/* Where the reader is. An attempt puts it back. */
+/* Where the reader is in the script. `reader_attempt` restores it, even after an error. */
 typedef struct {
     Scope *scope;
     Module *module;
@@ -211,15 +214,18 @@ typedef struct {
 /* What is known of the Python in the file at hand, and in those that it imports. */
 typedef struct {
     const SyntaxTree *tree;
-    const char *part;                      /* That was asked for, or NULL. */
-    Map uses;                              /* Of each name, once they are needed. */
+    const char *part;                      /* The NAME of `FILE:NAME`, or NULL. */
+    Map uses;                              /* Where the file uses each name. It is filled when first needed. */
     uint64_t identities;                   /* How many have been made. */
     uint64_t changes, rebindings, skipped; /* Counts of objects changed, names bound again and statements skipped. */
     bool has_lazy;                         /* An iterator or a view has been made. */
-    LIST(struct Loose *) loose;            /* See python/reach.c, as for the next two. */
-    Map met;
-    ObjectList opened;
-    bool has_operators; /* As for a SyntaxTree, in any of the files. */
+
+    /* For python/reach.c. */
+    LIST(struct Loose *) loose; /* The names that functions use which skipped code may call. */
+    Map met;                    /* Those names and functions, so that each is looked into once. */
+    ObjectList opened;          /* What skipped code has got hold of, and is yet to be looked into. */
+
+    bool has_operators; /* Some file defines a method such as `__add__`. */
     const Neighbors *neighbors;
     Map imports; /* See python/import.c. */
     bool is_importing;
@@ -230,10 +236,10 @@ struct Reader {
     const ScriptRequest *request;
     Place place;
     Python python;
-    int64_t steps_left;          /* To the statement at hand, of those at the top level. */
-    int64_t steps_for_statement; /* What each of those starts with. */
-    int64_t steps_in_all;        /* Left to all of them. */
-    Complaint *complaint;        /* That errors go to; see `reader_try`. */
+    int64_t steps_left;          /* The work that the top-level statement at hand may still do. */
+    int64_t steps_for_statement; /* What each such statement starts with. */
+    int64_t steps_in_all;        /* The work that all of them together may still do. */
+    Complaint *complaint;        /* Where errors are kept back, or NULL; see `reader_try`. */
     int earlier_errors;          /* The count before reading began. */
     Bytes text;                  /* Of the file at hand. */
     size_t outer_sizes;          /* How many were declared outside any function. */
@@ -255,7 +261,7 @@ struct Module {
     size_t kernel_count; /* Numbers the PrimFuncs of `R.emit_te`. */
     bool unchecked;
     LIST(Complaint *) complaints; /* Of the statements in its class. */
-    bool is_faulty;               /* One of those is no function, so it counts for every function. */
+    bool is_faulty;               /* A statement other than a function is at fault, which spoils them all. */
 };
 
 struct Function {
@@ -270,8 +276,8 @@ struct Function {
     Complaint *complaint; /* Its faults, once it has been read. */
     bool misprinted;      /* TVM inferred one of its types wrongly, so later annotations may be false too. */
     Module *module;
-    Function *outer;  /* That it is nested in. */
-    Function *caller; /* That waits for it to be read. */
+    Function *outer;  /* The function that it is nested in, or NULL. */
+    Function *caller; /* The function that is waiting for it to be read. */
     bool recursive;   /* It was called before its body was known. */
     LIST(Function *) callees;
 
@@ -287,7 +293,7 @@ struct Function {
     Map repeated_types;                /* By the syntax that a SYNTAX_REPEAT refers to. */
     Node *lower_bounds, *upper_bounds; /* DICTIONARY */
     Map matched;                       /* From a handle that `T.match_buffer` replaced to its buffer's data. */
-    NodeList promises;                 /* Conditions that the signature states. */
+    NodeList promises;                 /* What `R.Prim(value=...)` says of parameters, to be asserted. */
     NodeList closed;                   /* The dataflow blocks and branches read so far. */
 };
 

@@ -1,4 +1,11 @@
-/* Symbolic sizes: variables that a script declares, or merely names, before something gives them a value. */
+/* Symbolic sizes: variables that a script declares, or merely names, before something gives them a value.
+ *
+ *     def f(a: T.handle):
+ *         n = T.int64()                     # declared, with no value yet
+ *         A = T.match_buffer(a, (n, "m"))   # gives n its value, and both names and binds m
+ *
+ * Within a function, one name is one variable. A use of a size that has no value is noted when it is read, and is
+ * reported once the whole function has been read. */
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
 #include "core/script/tir/tir.h"
@@ -268,7 +275,8 @@ static WalkStep note_stray(void *state, Node *node) {
 void size_check_uses(Reader *reader, Node *node) {
     reader_spend_on_tree(reader, node);
     const Function *function = reader->place.function;
-    if (node && node->variables && function && (function->sizes.count || function->outer))
+    bool may_see_sizes = function && (function->sizes.count || function->outer);
+    if (node && node->variables && may_see_sizes)
         node_walk(reader->context, node, note_stray, reader);
 }
 

@@ -1,3 +1,7 @@
+/* The neighbours of a point between pixels, and their weighted sum. The dimensions are taken one inside another, so
+ * a bilinear sample is
+ *
+ *     (x[i, j] * near_j + x[i, j + 1] * far_j) * near_i + (x[i + 1, j] * near_j + x[i + 1, j + 1] * far_j) * far_i */
 #include "core/operators/families/interpolation.h"
 
 Neighbours neighbours_linear(Node *whole, Node *fraction) {

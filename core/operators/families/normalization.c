@@ -209,6 +209,8 @@ static Node *group_norm(Builder *builder) {
     builder_require(builder, EQUAL(MODULO(size_of(rows.data, axis), groups), 0), "the groups must divide the channels");
     Node *members = QUOTIENT(size_of(rows.data, axis), groups);
     Node *split = items_splice(buffer_shape(rows.data), axis, 1, LIST_OF(INDEX(groups), members));
+
+    /* A row gains the members' axis, and its axes after the channel move up by one. */
     uint64_t below = rows.set & ((1ULL << axis) - 1);
     NormalizedRows grouped = {builder_reshape(builder, "grouped", rows.data, split),
                               below | (rows.set - below) << 1 | 2ULL << axis};

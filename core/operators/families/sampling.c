@@ -154,7 +154,7 @@ static Node *count_samples(Builder *builder, Node *width) {
     return ratio > 0 ? INDEX(ratio) : CAST(DTYPE_INDEX, CAST(DTYPE_INT(16), MATH(CEIL, width)));
 }
 
-/* Opens the loops over a bin's samples, and returns the value of one. It is zero over a pixel away from the image. */
+/* Opens the loops over a bin's samples, and returns the value of one. More than a pixel outside, it is zero. */
 static Node *for_each_sample(Builder *builder, const RegionOfInterest *region, Node *const widths[2],
                              Node *const counts[2], NodeKind mixer) {
     DataType dtype = widths[0]->dtype;

@@ -4,6 +4,9 @@
 
 #include "core/operators/builder.h"
 
+/* A signed integer, of 32 bits where that is enough, that rises as the value does. NaN gives the greatest. */
+Node *sort_key(Builder *builder, Node *value);
+
 /* Gives the condition that element i must precede element j. */
 typedef Node *Precedes(Builder *builder, void *state, Node *i, Node *j);
 

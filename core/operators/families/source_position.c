@@ -1,3 +1,7 @@
+/* Maps a pixel of a resized dimension back to the original. The position is a whole pixel and a fraction, both in
+ * integers where that is possible. With `half_pixel`, pixel i of 6 lies in an original of 4 at
+ *
+ *     (i + 1/2) * 4/6 - 1/2  =  ((2 * i + 1) * 4 - 6) / 12,    so pixel 2 is at 1 + 2/12 */
 #include "core/operators/families/source_position.h"
 
 enum { LARGEST_WHOLE_FACTOR = 32 };
@@ -62,7 +66,7 @@ static Origin exact_origin(Context *context, const Stretch *stretch, Node *index
     return (Origin){simplify(context, QUOTIENT(top, unit)), simplify(context, MODULO(top, unit)), unit};
 }
 
-/* The same for a result that is a whole number of times larger. A symbolic size cancels, so the divisor is constant. */
+/* A symbolic size that grows by a whole factor cancels: n to 2 * n stretches as 1 to 2 does, with a constant divisor. */
 static Stretch in_lowest_terms(Context *context, Stretch stretch) {
     Node *one = make_index(context, 1);
     if (stretch.transformation == ALIGN_CORNERS || stretch.size->kind == NODE_INTEGER)

@@ -1,3 +1,6 @@
+/* Python's slices as expressions. Each bound counts from the end if it is negative, and is then clamped to the axis.
+ * Constant bounds give short expressions: along an axis of size n, `1:` starts at min(1, n) and has n - min(1, n)
+ * elements. If the stride's sign is not known, both directions are worked out and the sign selects one. */
 #include "core/operators/families/span.h"
 
 Node *span_cut_down(Node *value) {

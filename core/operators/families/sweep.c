@@ -1,3 +1,9 @@
+/* A sweep is always three loops, which the targets know by ANNOTATION_ADJACENT_LINES. Along axis 1 of (a, b, c):
+ *
+ *     parallel for group in a:        # A single trip if the axis is the last, and then the lines are all the others.
+ *         parallel for line in c:
+ *             carried = initial
+ *             for position in b: ... */
 #include "core/operators/families/sweep.h"
 
 /* Opens one parallel loop over all points of the sizes, and returns a point's indices. */

@@ -1,3 +1,8 @@
+/* A sliding window never tests for the image's edge. Padding is a stage of its own, and the window reads that at
+ * `position * stride + tap * dilation`. Three taps with a stride of 2 over 5 pixels, padded by 1 on each side:
+ *
+ *     padded    _ 0 1 2 3 4 _
+ *     windows   [_ 0 1]  [1 2 3]  [3 4 _] */
 #include "core/operators/families/window.h"
 
 ImageOperand image_read(Builder *builder, const char *tensor, const char *layout, const char *leading, int spatial) {

@@ -44,7 +44,7 @@ Node *emit_variable(BodyEmitter *emitter, NodeKind definition, const char *name,
 Node *emit_field(BodyEmitter *emitter, Node *tuple, int64_t index, const char *name) {
     if (tuple->kind == NODE_TUPLE)
         return tuple->operands[index];
-    Node *field = node_create(emitter->context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE(index), NODES(tuple));
+    Node *field = make_field(emitter->context, tuple, index);
     return emit_variable(emitter, NODE_BIND, name, type_of(emitter->context, field), field);
 }
 

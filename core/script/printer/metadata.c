@@ -20,8 +20,8 @@ static bool is_inline(Context *context, const Node *constant) {
     int64_t count = make_product(context, type_shape(type))->value.integer;
     bool is_plain = dtype.code == TYPE_INT || dtype.code == TYPE_BOOL || dtype.code == TYPE_FLOAT ||
                     (dtype.code == TYPE_UINT && dtype.bits < 64);
-    if (!is_plain || !dtype_is_computable(dtype) || !count || count > MOST_INLINE_ELEMENTS ||
-        constant->value.tensor->name)
+    bool is_short = count && count <= MOST_INLINE_ELEMENTS, is_weight = constant->value.tensor->name;
+    if (!is_plain || !dtype_is_computable(dtype) || !is_short || is_weight)
         return false;
     for (size_t i = 0; dtype.code == TYPE_FLOAT && i < (size_t)count; i++)
         if (isnan(constant_element(context, constant, i)->value.real))

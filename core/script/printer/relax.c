@@ -252,30 +252,30 @@ static Node *with_bounds(ScriptWriter *writer, Node *attributes, const Node *var
 }
 
 /* The scalars that the signature cannot name yet: parameters, sizes, and those that a function type in it defines. */
-static Node *unborn_variables(ScriptWriter *writer, Node *function, const NodeList *sizes) {
+static Node *defined_by_signature(ScriptWriter *writer, Node *function, const NodeList *sizes) {
     Context *context = writer->context;
-    NodeList unborn = {0};
+    NodeList not_yet_defined = {0};
     NODE_FOR_EACH (parameter, function->operands[FUNCTION_PARAMETERS])
         if (!dtype_is_void((*parameter)->dtype))
-            LIST_PUSH(context->arena, &unborn, *parameter);
+            LIST_PUSH(context->arena, &not_yet_defined, *parameter);
     LIST_FOR_EACH (size, sizes)
-        LIST_PUSH(context->arena, &unborn, *size);
+        LIST_PUSH(context->arena, &not_yet_defined, *size);
     NodeList mentioned =
         node_collect(context, make_list(context, function->operands, FUNCTION_RESULT + 1), NODE_VARIABLE);
     LIST_FOR_EACH (variable, &mentioned)
         if (!map_get(&writer->names, *variable))
-            LIST_PUSH(context->arena, &unborn, *variable);
-    return make_list(context, LIST_ITEMS(&unborn));
+            LIST_PUSH(context->arena, &not_yet_defined, *variable);
+    return make_list(context, LIST_ITEMS(&not_yet_defined));
 }
 
-static void write_signature(ScriptWriter *writer, Node *function, const char *name, const Node *unborn) {
+static void write_signature(ScriptWriter *writer, Node *function, const char *name, const Node *not_yet_defined) {
     Printer *printer = &writer->printer;
     const Node *parameters = function->operands[FUNCTION_PARAMETERS];
     bool is_nested = writer->indent > writer->in_class, is_long = parameters->count > MOST_PARAMETERS_IN_A_LINE;
     write_decorator(writer, "R.function", function->value.integer & FUNCTION_IMPURE ? "pure=False" : NULL,
                     function->value.integer & FUNCTION_PRIVATE && !is_nested ? "private=True" : NULL);
     write_line(writer, "def %s(", name);
-    printer->unborn = unborn;
+    printer->not_yet_defined = not_yet_defined;
     NODE_FOR_EACH (parameter, parameters) {
         if (is_long)
             write_line(writer, "    ");
@@ -287,7 +287,7 @@ static void write_signature(ScriptWriter *writer, Node *function, const char *na
     if (is_long)
         new_line(writer);
     print_items(printer, ") -> ", &function->operands[FUNCTION_RESULT], 1, ":");
-    printer->unborn = NULL;
+    printer->not_yet_defined = NULL;
 }
 
 /* Names the parameters and the sizes, and returns the latter. */
@@ -313,7 +313,7 @@ void write_function(ScriptWriter *writer, Node *function, const char *name) {
     writer->printer.bare = DTYPE_INDEX;
     NodeList sizes = define_variables(writer, function);
     Node *attributes = attributes_with_bounds(writer, function, &sizes);
-    write_signature(writer, function, name, unborn_variables(writer, function, &sizes));
+    write_signature(writer, function, name, defined_by_signature(writer, function, &sizes));
     writer->indent++;
     LIST_FOR_EACH (size, &sizes)
         write_line(writer, "%s = T.%s()", name_of(writer, *size), dtype_name((*size)->dtype).text);

@@ -80,8 +80,10 @@ static bool goes_without_saying(const Node *start) {
 }
 
 static bool is_plain_loop(const Node *loop) {
-    return node_is(loop, NODE_FOR) && loop->value.integer == LOOP_SERIAL && !loop->operands[FOR_STEP] &&
-           !loop->operands[FOR_ANNOTATIONS] && goes_without_saying(loop->operands[FOR_START]);
+    if (!node_is(loop, NODE_FOR) || loop->value.integer != LOOP_SERIAL)
+        return false;
+    bool has_options = loop->operands[FOR_STEP] || loop->operands[FOR_ANNOTATIONS];
+    return !has_options && goes_without_saying(loop->operands[FOR_START]);
 }
 
 static const char *define_loop(ScriptWriter *writer, Node *loop) {
@@ -150,11 +152,13 @@ static void write_if(ScriptWriter *writer, const Node *choice) {
 
 /* Blocks */
 
+/* Whether a block's iterator is just a loop's variable, over the same range, so that `T.axis.remap` can spell it. */
 static bool mirrors_loop(const ScriptWriter *writer, const Node *iterator) {
     const Node *loop = map_get(&writer->loops, iterator->operands[ITERATOR_BINDING]),
                *domain = iterator->operands[ITERATOR_DOMAIN];
-    return loop && iterator->value.integer <= ITERATOR_REDUCE && loop->value.integer != LOOP_LAUNCH &&
-           loop->operands[FOR_START] == domain->operands[RANGE_START] &&
+    if (!loop || loop->value.integer == LOOP_LAUNCH || iterator->value.integer > ITERATOR_REDUCE)
+        return false;
+    return loop->operands[FOR_START] == domain->operands[RANGE_START] &&
            loop->operands[FOR_EXTENT] == domain->operands[RANGE_EXTENT];
 }
 

@@ -1,5 +1,8 @@
-/* Objects are never changed here, but Python's can be. So each one that can has an identity, which its aliases and
- * views share, and which records the statement that may have changed it. */
+/* The reader never changes an Object, but Python can change a list, a dictionary, an array or a class. So each of those
+ * has an identity, which its aliases and views share, and which records the statement that may have changed it.
+ *
+ *     sizes = [2, 3]; alias = sizes
+ *     shuffle(alias)                    # is not run, so a script that needs `sizes` is refused, naming this line */
 #include "core/script/python/scope.h"
 
 enum { ITEMS_PER_STEP = 64 };

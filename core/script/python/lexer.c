@@ -85,7 +85,8 @@ static void start_line(Parser *parser) {
 static void skip_space(Parser *parser) {
     for (;;) {
         char c = peek(parser, 0);
-        if (c == ' ' || c == '\t' || c == '\f' || (is_line_end(c) && parser->bracket_count))
+        bool is_blank = c == ' ' || c == '\t' || c == '\f';
+        if (is_blank || (is_line_end(c) && parser->bracket_count))
             parser->next++;
         else if (c == '#')
             skip_line(parser);
@@ -255,7 +256,8 @@ static void lex_real(Parser *parser, const char *first) {
 
 static bool continues_number(const Parser *parser, unsigned base) {
     char c = peek(parser, 0);
-    return is_word(c) || c == '.' || ((c == '+' || c == '-') && base == 10 && (parser->next[-1] | 32) == 'e');
+    bool is_exponent_sign = (c == '+' || c == '-') && base == 10 && (parser->next[-1] | 32) == 'e';
+    return is_word(c) || c == '.' || is_exponent_sign;
 }
 
 /* A decimal integer past 64 bits is read as a float. */
@@ -300,9 +302,10 @@ static TokenKind longest_punctuation(const Parser *parser) {
         return found;
     for (TokenKind kind = TOKEN_OPEN_ROUND; kind < TOKEN_OR; kind++) {
         const char *spelling = SPELLINGS[kind];
-        if (spelling[0] == *parser->next &&
-            (!spelling[1] || (spelling[1] == peek(parser, 1) && (!spelling[2] || spelling[2] == peek(parser, 2)))) &&
-            (!found || spelling[1]))
+        size_t matched = 0;
+        while (spelling[matched] && spelling[matched] == peek(parser, matched))
+            matched++;
+        if (!spelling[matched] && (!found || matched > 1))
             found = kind;
     }
     return found;

@@ -110,9 +110,11 @@ static Syntax *parse_binary(Parser *parser, int least);
 
 static bool starts_expression(const Parser *parser) {
     TokenKind kind = parser->token.kind;
-    return (kind >= TOKEN_NAME && kind <= TOKEN_STRING) || (kind >= TOKEN_OPEN_ROUND && kind <= TOKEN_OPEN_CURLY) ||
-           (kind >= TOKEN_NONE && kind <= TOKEN_YIELD) || (kind >= TOKEN_PLUS && kind <= TOKEN_STAR) ||
-           kind == TOKEN_TILDE || kind == TOKEN_NOT || kind == TOKEN_ELLIPSIS;
+    bool is_leaf = (kind >= TOKEN_NAME && kind <= TOKEN_STRING) || kind == TOKEN_ELLIPSIS;
+    bool is_bracket = kind >= TOKEN_OPEN_ROUND && kind <= TOKEN_OPEN_CURLY;
+    bool is_keyword = (kind >= TOKEN_NONE && kind <= TOKEN_YIELD) || kind == TOKEN_NOT;
+    bool is_prefix = (kind >= TOKEN_PLUS && kind <= TOKEN_STAR) || kind == TOKEN_TILDE;
+    return is_leaf || is_bracket || is_keyword || is_prefix;
 }
 
 /* item: ['*' | '**'] expression */
@@ -326,7 +328,8 @@ Syntax *parse_suffixes(Parser *parser, Syntax *value) {
 static Syntax *parse_unary(Parser *parser) {
     TokenKind kind = parser->token.kind;
     Location location = parser->token.location;
-    if (kind != TOKEN_NOT && kind != TOKEN_MINUS && kind != TOKEN_PLUS && kind != TOKEN_TILDE && kind != TOKEN_AWAIT)
+    bool is_sign = kind == TOKEN_MINUS || kind == TOKEN_PLUS || kind == TOKEN_TILDE;
+    if (!is_sign && kind != TOKEN_NOT && kind != TOKEN_AWAIT)
         return parse_suffixes(parser, parse_atom(parser));
     lexer_advance(parser);
     Syntax *operand = parse_binary(parser, kind == TOKEN_NOT ? PRECEDENCE_NOT : PRECEDENCE_SIGN);

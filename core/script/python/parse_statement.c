@@ -60,7 +60,8 @@ static Bytes annotation_text(const Parser *parser) {
     return (Bytes){first, 0};
 }
 
-/* Half of a printed model is annotations, and they are few different ones. */
+/* Half of a printed model's text is annotations, most of them repeats. Each text is parsed once, and a repeat becomes a
+ * SYNTAX_REPEAT of the first. */
 static Syntax *parse_annotation(Parser *parser) {
     Location location = parser->token.location;
     Bytes text = annotation_text(parser);

@@ -10,12 +10,12 @@
 
 #include <string.h>
 
-/* How much of an object a use lays open. */
+/* How much of an object skipped code can get hold of through one use of it, and so could change. */
 typedef enum {
-    USE_READ,
-    USE_COPY, /* The items of a container, but nothing of an array. */
-    USE_PART, /* Its items, or a view. */
-    USE_WHOLE,
+    USE_READ,  /* Nothing, as in `len(rows)`. */
+    USE_COPY,  /* The items of a container, but nothing of an array, as in `rows + rows`. */
+    USE_PART,  /* The items, or a view of an array, as in `rows[i]`. */
+    USE_WHOLE, /* The object itself, as in `shuffle(rows)`. */
 } UseExtent;
 
 typedef struct {
@@ -63,7 +63,8 @@ static void open_alone(const Walker *walker, Object object, UseExtent use) {
     bool runs = object.kind == OBJECT_CLOSURE || object.kind == OBJECT_MACRO || object.kind == OBJECT_PATH;
     bool is_used_up = object.identity && object.identity->laziness >= LAZY_ITERATOR;
     bool is_viewed = use == USE_PART && !object_has_items(object);
-    if (use == USE_WHOLE || runs || is_used_up || is_viewed || object.kind == OBJECT_METHOD) {
+    bool acts_when_used = runs || is_used_up || object.kind == OBJECT_METHOD;
+    if (use == USE_WHOLE || is_viewed || acts_when_used) {
         LIST_PUSH(arena, walker->opened, object);
     } else if (use != USE_READ && object_has_items(object)) {
         reader_spend(walker->reader, object.count / VISITS_PER_STEP);
@@ -250,6 +251,7 @@ static void walk_definition(Walker *walker, const Syntax *definition) {
     walk_body(walker, &frame, definition);
 }
 
+/* Whether a name is among the words of a list. A word that ends in a dot stands for all names that begin with it. */
 static bool is_listed(const char *name, const char *list) {
     size_t size = strlen(name);
     for (const char *at = list; *at; at += strspn(at, " ")) {
@@ -362,7 +364,8 @@ static void walk_part(Walker *walker, const Syntax *syntax, UseExtent use) {
 }
 
 static bool ends_field(const char *at) {
-    return *at == '}' || (strchr(":!=", *at) && at[1] != '=' && !(*at == '=' && strchr("=!<>:", at[-1])));
+    bool is_in_operator = at[1] == '=' || (*at == '=' && strchr("=!<>:", at[-1]));
+    return *at == '}' || (strchr(":!=", *at) && !is_in_operator);
 }
 
 /* A field of an f-string ends at the first place where it can. */
@@ -568,7 +571,7 @@ static void escape_opened(const Walker *walker) {
         escape(walker, walker->opened->items[--walker->opened->count]);
 }
 
-/* Runs every loose function, in effect. That may let more of them loose. */
+/* Forgets all that the loose functions could do if they ran. That may let more of them loose, so it is repeated. */
 static void settle(const Walker *walker) {
     const Python *python = &walker->reader->python;
     escape_opened(walker);

@@ -44,9 +44,7 @@ static bool is_bindable(Object value) {
         if (value.items[i].kind <= OBJECT_NONE ||
             (value.items[i].kind == OBJECT_NODE && node_is_type(value.items[i].node)))
             return false;
-    return object_is_number(value) || value.kind == OBJECT_TUPLE || relax_is_value(value) ||
-           (value.kind == OBJECT_NODE &&
-            (node_is_scalar(value.node) || value.node->kind == NODE_STRING || value.node->kind == NODE_DTYPE));
+    return object_is_number(value) || value.kind == OBJECT_TUPLE || relax_is_value(value) || relax_is_primitive(value);
 }
 
 static Node *value_to_bind(Reader *reader, Object value, const Node *annotation) {

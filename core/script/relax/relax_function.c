@@ -38,8 +38,8 @@ static void scan_attributes(Reader *reader, Function *function, const Syntax *su
         const Syntax *call = (*statement)->kind == SYNTAX_EXPRESSION ? (*statement)->children[0] : NULL;
         if ((*statement)->kind == SYNTAX_WITH)
             scan_attributes(reader, function, (*statement)->children[1]);
-        if (call && call->kind == SYNTAX_CALL && call->count == 2 && call->children[0]->kind == SYNTAX_ATTRIBUTE &&
-            !strcmp(call->children[0]->text, "func_attr"))
+        const Syntax *callee = syntax_is(call, SYNTAX_CALL) && call->count == 2 ? call->children[0] : NULL;
+        if (syntax_is(callee, SYNTAX_ATTRIBUTE) && !strcmp(callee->text, "func_attr"))
             find_bounds(reader, function,
                         call->children[1]->kind == SYNTAX_KEYWORD ? call->children[1]->children[0] : call->children[1]);
     }

@@ -14,6 +14,11 @@ bool relax_is_value(Object object) {
            (kind == NODE_VARIABLE && dtype_is_void(object.node->dtype));
 }
 
+bool relax_is_primitive(Object object) {
+    return object.kind == OBJECT_NODE &&
+           (node_is_scalar(object.node) || object.node->kind == NODE_STRING || object.node->kind == NODE_DTYPE);
+}
+
 Object relax_settle(Reader *reader, Object object) {
     if (!is_compound(object))
         return object;
@@ -39,11 +44,9 @@ Node *as_value(Reader *reader, Object object) {
     case OBJECT_MATCH_CAST: return relax_settle(reader, object).node;
     default: break;
     }
-    bool is_scalar = object.kind == OBJECT_NODE && node_is_scalar(object.node);
-    if (!relax_is_value(object) && !is_scalar && !object_is_node(object, NODE_STRING) &&
-        !object_is_node(object, NODE_DTYPE))
+    if (!relax_is_value(object) && !relax_is_primitive(object))
         object_fail(reader, object, "a Relax value");
-    if (is_scalar && object.node->summary & (HAS_LOAD | HAS_REDUCE))
+    if (node_is_scalar(object.node) && object.node->summary & (HAS_LOAD | HAS_REDUCE))
         CONTEXT_FAIL(context, "a Relax function cannot read a buffer");
     return object.node;
 }
@@ -98,9 +101,7 @@ Object relax_field(Reader *reader, Object tuple, Object index) {
     if (at < -count || at >= count)
         CONTEXT_FAIL(context, "the index %lld is outside a tuple of %u", (long long)at, type->count);
     at += at < 0 ? count : 0;
-    return object_node(value->kind == NODE_TUPLE
-                           ? value->operands[at]
-                           : node_create(context, NODE_FIELD, DTYPE_VOID, INTEGER_VALUE(at), &value, 1));
+    return object_node(value->kind == NODE_TUPLE ? value->operands[at] : make_field(context, value, at));
 }
 
 static Object call_const(ScriptCall *call) {

@@ -120,7 +120,8 @@ static Object call_remap(ScriptCall *call) {
     return variables.count == 1 ? variables.items[0] : object_of_items(OBJECT_TUPLE, &variables);
 }
 
-/* The head is outside the body, though it may be written after the body's first statements. */
+/* The head is outside the body, though it may be written after the body's first statements. Where it uses a variable
+ * that such a statement binds, it gets the variable's value instead. */
 static void take_out_of_head(Reader *reader, Node **parts, const Node *statement) {
     Context *context = reader->context;
     if (statement->kind != NODE_BIND && statement->kind != NODE_ALLOCATE && statement->kind != NODE_DECLARE &&
@@ -130,8 +131,8 @@ static void take_out_of_head(Reader *reader, Node **parts, const Node *statement
         reader_spend(reader, 4);
         if (!node_uses(context, parts[i], statement->operands[BIND_VARIABLE]))
             continue;
-        if (statement->kind != NODE_BIND ||
-            (i != BLOCK_READS && i != BLOCK_WRITES && i != BLOCK_WHERE && i != BLOCK_ITERATORS))
+        bool takes_expressions = i == BLOCK_READS || i == BLOCK_WRITES || i == BLOCK_WHERE || i == BLOCK_ITERATORS;
+        if (statement->kind != NODE_BIND || !takes_expressions)
             FAIL(reader, statement->location,
                  "the head and the init of a block cannot use this, which is defined in its body");
         parts[i] = node_replace(context, parts[i], statement->operands[BIND_VARIABLE], statement->operands[BIND_VALUE]);

@@ -120,10 +120,11 @@ static void bind_sizes(Reader *reader, const Node *buffer, Body *body) {
 }
 
 static WalkStep require_size(void *reader, Node *node) {
-    Size *size = node->kind == NODE_VARIABLE ? size_find(reader, node) : NULL;
-    return node->kind == NODE_BUFFER || (node->kind == NODE_VARIABLE && (!size || (size->bound && size->body)))
-               ? WALK_ABORT
-               : WALK_CONTINUE;
+    if (node->kind != NODE_VARIABLE)
+        return node->kind == NODE_BUFFER ? WALK_ABORT : WALK_CONTINUE;
+    const Size *size = size_find(reader, node);
+    bool is_computed = !size || (size->bound && size->body);
+    return is_computed ? WALK_ABORT : WALK_CONTINUE;
 }
 
 void buffer_bind_parameter(Reader *reader, Node *buffer) {
@@ -133,7 +134,7 @@ void buffer_bind_parameter(Reader *reader, Node *buffer) {
     bind_sizes(reader, buffer, NULL);
 }
 
-/* What opens a block is the block's own, in the spelling of every release. */
+/* An allocation that comes before a block's first statement belongs to the block, however a release spells it. */
 void buffer_allocate(Reader *reader, Node *buffer) {
     Body *body = body_require(reader, DIALECT_TIR, "this");
     check_uses(reader, buffer);
@@ -149,9 +150,10 @@ static Node *bare_allocation(const Node *data) {
 }
 
 static bool same_layout(Context *context, const Node *buffer, Node *storage) {
-    return storage && dtype_equal(buffer->dtype, storage->dtype) &&
-           prove_equal(context, buffer_shape(buffer), buffer_shape(storage)) && !buffer->operands[BUFFER_STRIDES] &&
-           !buffer->operands[BUFFER_OFFSET] && !buffer->operands[BUFFER_ATTRIBUTES];
+    Node *const *parts = buffer->operands;
+    bool is_plain = !parts[BUFFER_STRIDES] && !parts[BUFFER_OFFSET] && !parts[BUFFER_ATTRIBUTES];
+    return storage && is_plain && dtype_equal(buffer->dtype, storage->dtype) &&
+           prove_equal(context, buffer_shape(buffer), buffer_shape(storage));
 }
 
 static Object call_declare(ScriptCall *call) {

@@ -165,9 +165,9 @@ static bool holds_one_element(Object buffer) {
 static Object bind_unannotated(Reader *reader, const Syntax *name, Object value) {
     Object existing = scope_find_local(reader, name->text);
     bool computed = is_computed(value) && !unnamed_in(value);
-    if ((computed || object_is_node(value, NODE_REGION)) &&
-        (existing.kind == OBJECT_LOCAL || holds_one_element(existing)) &&
-        !older_makes_variable(reader, name, existing)) {
+    bool can_be_stored = computed || object_is_node(value, NODE_REGION);
+    bool names_storage = existing.kind == OBJECT_LOCAL || holds_one_element(existing);
+    if (can_be_stored && names_storage && !older_makes_variable(reader, name, existing)) {
         buffer_store(reader, object_node(buffer_subscript(reader, existing, object_integer(0))), value);
         return existing;
     }

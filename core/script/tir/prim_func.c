@@ -36,8 +36,9 @@ void tir_declare(Reader *reader, Function *function) {
 
 static bool is_root(const Node *block) {
     Node *const *parts = block->operands;
-    return block->kind == NODE_BLOCK && !parts[BLOCK_ITERATORS]->count && !parts[BLOCK_MATCHES]->count &&
-           !parts[BLOCK_WHERE] && !parts[BLOCK_ATTRIBUTES] && !parts[BLOCK_INIT];
+    if (block->kind != NODE_BLOCK || parts[BLOCK_ITERATORS]->count || parts[BLOCK_MATCHES]->count)
+        return false;
+    return !parts[BLOCK_WHERE] && !parts[BLOCK_ATTRIBUTES] && !parts[BLOCK_INIT];
 }
 
 /* Releases differ in whether they print the block around a whole function, so the IR has none. */

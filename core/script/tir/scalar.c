@@ -275,8 +275,9 @@ Node *scalar_intrinsic(Reader *reader, Intrinsic intrinsic, const Object *argume
     bool on_bits = intrinsic_is_in(intrinsic, INTRINSICS_BITWISE);
     bool is_dot = intrinsic_is_in(intrinsic, INTRINSICS_DOT);
     DataType word = intrinsic_is_in(intrinsic, INTRINSICS_FLOAT_DOT) ? DTYPE_FLOAT(32) : DTYPE_INT(32);
-    if ((dtype.code == TYPE_HANDLE) != (intrinsic == INTRINSIC_PREFETCH) || (on_bits && !is_whole(dtype)) ||
-        (is_dot && !dtype_equal(dtype_element(dtype), word)))
+    bool misuses_handle = (dtype.code == TYPE_HANDLE) != (intrinsic == INTRINSIC_PREFETCH);
+    bool misuses_dot = is_dot && !dtype_equal(dtype_element(dtype), word);
+    if (misuses_handle || misuses_dot || (on_bits && !is_whole(dtype)))
         CONTEXT_FAIL(context, "T.%s cannot be applied to %s", intrinsic_name(intrinsic), dtype_name(dtype).text);
     if (on_bits)
         return intrinsic_on_bits(context, intrinsic, operands, count);

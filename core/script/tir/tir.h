@@ -4,7 +4,7 @@
 
 #include "core/script/reader.h"
 
-/* scalar.c. "Scalar" takes in vectors. A bare integer is an int32 if it fits, and a bare float a float32. */
+/* scalar.c. "Scalar" includes vectors here. A bare integer is an int32 if it fits, and a bare float a float32. */
 
 bool node_is_scalar(const Node *node);
 DataType promoted_dtype(DataType a, DataType b);

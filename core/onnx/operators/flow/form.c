@@ -126,9 +126,7 @@ static Node *take_part(OnnxCall *call, PartSource *source, const char *name, Nod
     Context *context = call->context;
     Node *part;
     if (source->tuple) {
-        NodeValue index = INTEGER_VALUE((int64_t)source->parts.count);
-        part =
-            relax_bind(call->builder, name, node_create(context, NODE_FIELD, DTYPE_VOID, index, NODES(source->tuple)));
+        part = relax_bind(call->builder, name, make_field(context, source->tuple, (int64_t)source->parts.count));
         part = type_of(context, part) == type ? part : relax_match_cast(call->builder, name, part, type);
     } else {
         part = relax_parameter(call->builder, name, type);
