@@ -115,7 +115,7 @@ typedef enum {
     X(SHAPE_TYPE, TYPE, SHARED, INTEGER)    /* value: rank or UNKNOWN_RANK */                                          \
     X(TUPLE_TYPE, TYPE, SHARED, NONE)       /* types... */                                                             \
     X(FUNCTION_TYPE, TYPE, SHARED, INTEGER) /* value: FunctionFlags */                                                 \
-    /* Relax values. A scalar expression is one too. No operand is an APPLY, a FIELD or a CONDITIONAL. */      \
+    /* Relax values. A scalar expression is one too. No operand is an APPLY, a FIELD or a CONDITIONAL. */              \
     X(SHAPE, RELAX_VALUE, SHARED, NONE)    /* sizes... */                                                              \
     X(TUPLE, RELAX_VALUE, SHARED, NONE)    /* values... */                                                             \
     X(FIELD, RELAX_VALUE, SHARED, INTEGER) /* value: the index */                                                      \

@@ -317,7 +317,8 @@ typedef struct {
     const char *name;
 } Instance;
 
-/* Recipe.roles holds, for a stand-in, its place in the trial's stand_ins; for a variable that the recipe defines, itself. */
+/* Recipe.roles holds, for a stand-in, its place in the trial's stand_ins; for a variable that the recipe defines,
+ * itself. */
 static void note_roles(Context *context, OperatorRecipe *recipe) {
     recipe->roles.arena = context->arena;
     LIST_FOR_EACH (stand_in, &recipe->trial.stand_ins)

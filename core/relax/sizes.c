@@ -74,7 +74,8 @@ static Node *inner_size(RelaxBuilder *builder, Node *tensor, size_t dimension) {
         return NULL;
     for (size_t i = 0; i < COUNT_OF(sizes); i++) {
         Node *result = choice->operands[CONDITIONAL_THEN + i]->operands[BODY_RESULT];
-        sizes[i] = inner_size(builder, is_field ? make_field(context, result, tensor->value.integer) : result, dimension);
+        sizes[i] =
+            inner_size(builder, is_field ? make_field(context, result, tensor->value.integer) : result, dimension);
     }
     return prove_equal(context, sizes[0], sizes[1]) ? sizes[0] : NULL;
 }

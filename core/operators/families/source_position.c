@@ -66,7 +66,8 @@ static Origin exact_origin(Context *context, const Stretch *stretch, Node *index
     return (Origin){simplify(context, QUOTIENT(top, unit)), simplify(context, MODULO(top, unit)), unit};
 }
 
-/* A symbolic size that grows by a whole factor cancels: n to 2 * n stretches as 1 to 2 does, with a constant divisor. */
+/* A symbolic size that grows by a whole factor cancels. Stretching n to 2 * n is then as stretching 1 to 2, whose
+ * divisor is a constant. */
 static Stretch in_lowest_terms(Context *context, Stretch stretch) {
     Node *one = make_index(context, 1);
     if (stretch.transformation == ALIGN_CORNERS || stretch.size->kind == NODE_INTEGER)

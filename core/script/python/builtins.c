@@ -2,6 +2,7 @@
 #include "core/script/python/scope.h"
 #include "core/script/tir/tir.h"
 
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -55,7 +56,8 @@ static Object call_float(ScriptCall *call) {
         return object_real(as_real(call->reader, value));
     char *rest;
     double real = strtod(value.text, &rest);
-    if (*rest || rest == value.text)
+    bool is_hexadecimal = strpbrk(value.text, "xX"); /* C reads it, but Python does not. */
+    if (rest[strspn(rest, " ")] || rest == value.text || is_hexadecimal)
         FAIL(call->reader, value.location, "'%s' is not a number", value.text);
     return object_real(real);
 }
@@ -66,6 +68,15 @@ static Object integer_of(ScriptCall *call, double real) {
     return object_integer((WideInteger)real);
 }
 
+static Object integer_of_string(ScriptCall *call, Object string) {
+    char *rest;
+    errno = 0;
+    int64_t integer = strtoll(string.text, &rest, 10);
+    if (rest[strspn(rest, " ")] || rest == string.text || errno)
+        FAIL(call->reader, string.location, "'%s' is not an integer%s", string.text, errno ? " of 64 bits" : "");
+    return object_integer(integer);
+}
+
 enum { BY_TRUNC, BY_FLOOR, BY_CEIL, BY_ROUND };
 
 static Object call_int(ScriptCall *call) {
@@ -73,8 +84,8 @@ static Object call_int(ScriptCall *call) {
     Object value = call->arguments[0];
     if (value.kind == OBJECT_INTEGER || object_is_node(value, NODE_INTEGER))
         return value.kind == OBJECT_INTEGER ? value : object_of_literal(value.node);
-    if (value.kind == OBJECT_STRING && value.text[strspn(value.text, " +-0123456789")])
-        FAIL(call->reader, value.location, "'%s' is not an integer", value.text);
+    if (value.kind == OBJECT_STRING)
+        return integer_of_string(call, value);
     return integer_of(call, ROUNDINGS[call->variant](call_float(call).real));
 }
 
@@ -241,7 +252,9 @@ static Object call_replace(ScriptCall *call) {
     const char *at = as_text(call->reader, call->arguments[0]), *old = as_text(call->reader, call->arguments[1]);
     const char *replacement = as_text(call->reader, call->arguments[2]);
     Text text = {.arena = call->context->arena};
-    for (const char *found; *old && (found = strstr(at, old)); at = found + strlen(old)) {
+    if (!*old)
+        FAIL(call->reader, call->arguments[1].location, "the text to replace must not be empty");
+    for (const char *found; (found = strstr(at, old)); at = found + strlen(old)) {
         reader_spend(call->reader, 1 + strlen(replacement) / 16);
         text_write(&text, at, (size_t)(found - at));
         text_append(&text, replacement);

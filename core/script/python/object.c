@@ -3,6 +3,7 @@
 #include "core/script/python/scope.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 Object object_sequence(Reader *reader, ObjectKind kind, const Object *items, size_t count) {
@@ -110,6 +111,15 @@ void object_fail(Reader *reader, Object object, const char *wanted) {
     FAIL(reader, location, "expected %s, but found %s", wanted, object_describe(reader, object));
 }
 
+/* Unlike the printer, Python writes a whole number in full up to 1e16. */
+static const char *format_real(Context *context, double real) {
+    if (!isfinite(real))
+        return isnan(real) ? "nan" : real < 0 ? "-inf" : "inf";
+    if (real == trunc(real) && fabs(real) < 1e16)
+        return text_format(context->arena, "%.1f", real);
+    return node_text(context, make_float(context, DTYPE_FLOAT(64), real));
+}
+
 const char *object_format(Reader *reader, Object object) {
     Context *context = reader->context;
     if (object.kind == OBJECT_NONE || object.kind == OBJECT_BOOL)
@@ -117,7 +127,7 @@ const char *object_format(Reader *reader, Object object) {
     if (object.kind == OBJECT_INTEGER)
         return text_format(context->arena, "%" PRId64, as_integer(reader, object));
     if (object.kind == OBJECT_REAL)
-        return node_text(context, make_float(context, DTYPE_FLOAT(64), object.real));
+        return format_real(context, object.real);
     if (object.kind == OBJECT_NODE && !dtype_is_void(object.node->dtype) &&
         node_is_in(object.node, KINDS_EXPRESSION | KINDS_WORD))
         return node_text(context, object.node);

@@ -81,9 +81,12 @@ static Object operate_on_numbers(Reader *reader, TokenKind token, Object a, Obje
     if (token == TOKEN_LESS_EQUAL || token == TOKEN_GREATER_EQUAL)
         return object_bool((token == TOKEN_LESS_EQUAL ? less : greater) || object_equal(reader, a, b));
     bool divides = token == TOKEN_SLASH || token == TOKEN_DOUBLE_SLASH || token == TOKEN_PERCENT;
-    if (divides && y == 0)
+    bool is_power = token == TOKEN_DOUBLE_STAR;
+    if ((divides && y == 0) || (is_power && x == 0 && y < 0))
         FAIL(reader, b.location, "this divides by zero");
-    bool gives_fraction = token == TOKEN_SLASH || (token == TOKEN_DOUBLE_STAR && y < 0);
+    if (is_power && x < 0 && isfinite(y) && y != trunc(y))
+        FAIL(reader, b.location, "this power of a negative number is a complex number");
+    bool gives_fraction = token == TOKEN_SLASH || (is_power && y < 0);
     if (!exact || gives_fraction)
         return operate_on_reals(token, x, y);
     Object result = operate_on_integers(reader, token, a.integer, b.integer);

@@ -22,7 +22,7 @@ Node *as_device(Reader *reader, Object device); /* A STRING, as a type names it.
 
 /* value.c */
 
-bool relax_is_value(Object object); /* But not a scalar. */
+bool relax_is_value(Object object);     /* But not a scalar. */
 bool relax_is_primitive(Object object); /* A node that is a scalar, a string or a dtype. */
 Node *as_atom(Reader *reader, Object object);
 Node *as_value(Reader *reader, Object object); /* The same, or what can only be bound. */

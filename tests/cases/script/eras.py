@@ -132,7 +132,7 @@ def minifloat_today(A: T.Buffer(4, "float8_e4m3fn"), B: T.Buffer(4, "int4")):  #
     B[0] = T.Cast("int4", A[0])
 
 
-# part: generic_calls
+# part: GenericCalls
 # run: generic_calls([1, -2]) -> np.float32([2, 4])
 @I.ir_module
 class GenericCalls:

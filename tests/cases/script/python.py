@@ -81,6 +81,14 @@ def arrays():
     )
 
 
+# part: numbers_in_strings
+# run: numbers_in_strings() -> [2**53 + 1, 12, 1, 1, 1]
+@R.function
+def numbers_in_strings():
+    formats = [f"{1e6}" == "1000000.0", f"{1e16} {1e-5} {0.1}" == "1e+16 1e-05 0.1", str(-math.inf) == "-inf"]
+    return R.const([int("9007199254740993"), int(" 12 "), *formats], "int64")
+
+
 STEP = 2
 
 

@@ -135,3 +135,13 @@ class Calls:
 
     def helper(x):  # error: must be decorated
         return x
+
+
+@R.function
+def refused_as_python_would():
+    a = R.const(0**-1)  # error: this divides by zero
+    b = R.const((-8) ** 0.5)  # error: is a complex number
+    c = R.const(float("0x10"))  # error: '0x10' is not a number
+    d = R.const(int("99999999999999999999"))  # error: is not an integer of 64 bits
+    e = R.str("ab".replace("", "-"))  # error: must not be empty
+    return a
