@@ -133,7 +133,7 @@ def minifloat_today(A: T.Buffer(4, "float8_e4m3fn"), B: T.Buffer(4, "int4")):  #
 
 
 # part: GenericCalls
-# run: generic_calls([1, -2]) -> np.float32([2, 4])
+# run: generic_calls(np.float32([1, -2])) -> np.float32([2, 4])
 @I.ir_module
 class GenericCalls:
     @T.prim_func(private=True)
