@@ -103,7 +103,7 @@ def test_groups_and_padding_are_exact(
 @pytest.mark.skipif(not IS_X86, reason="only x86 has an instruction for shorts and none for bytes")
 @pytest.mark.parametrize(
     ("cpu", "channels", "filters", "dtype", "is_symbolic"),
-    [("native", 64, 48, "int8", True), ("x86-64", 896, 32, "uint8", False)],
+    [("x86-64-v3", 64, 48, "int8", True), ("x86-64", 896, 32, "uint8", False)],
 )
 def test_winograd_on_codes_is_exact(
     tenon: Tenon, cpu: str, channels: int, filters: int, dtype: str, is_symbolic: bool
