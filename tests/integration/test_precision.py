@@ -100,6 +100,12 @@ def test_groups_and_padding_are_exact(
     np.testing.assert_array_equal(compute(tenon, text, arguments, weights, *MACHINES[machine])[0], wanted)
 
 
+@pytest.mark.parametrize("machine", ["native", "sdot"])
+def test_groups_with_filters_that_are_an_argument(tenon: Tenon, machine: str) -> None:
+    text, arguments, weights, wanted = quantized_convolution(28, -5, 4)
+    np.testing.assert_array_equal(compute(tenon, text, arguments | weights, {}, *MACHINES[machine])[0], wanted)
+
+
 @pytest.mark.skipif(not IS_X86, reason="only x86 has an instruction for shorts and none for bytes")
 @pytest.mark.parametrize(
     ("cpu", "channels", "filters", "dtype", "is_symbolic"),

@@ -1,4 +1,5 @@
 """Random networks, large enough for tiles, packing, Winograd and row kernels, give what their `--plain` builds give.
+In a narrow precision, they nearly do.
 
 TENON_TEST_NETWORKS is their number, or a range of seeds such as `100..200`.
 """
@@ -9,6 +10,7 @@ import random
 import numpy as np
 import pytest
 from harness import assert_close
+from harness.products import BOUNDS, relative_error
 
 FIRST, _, END = os.environ.get("TENON_TEST_NETWORKS", "8").rpartition("..")
 
@@ -116,6 +118,10 @@ def test_tuned_equals_plain(tenon, seed):
     bound, passed = (network.weights, []) if network.binds else ({}, network.weights.values())
     tuned = tenon.build(network.script(), name="libtuned.so", weights=bound)
     plain = tenon.build(network.script(), "--plain", name="libplain.so", weights=bound)
+    precision = network.pick(list(BOUNDS))
+    narrow = tenon.build(network.script(), "--precision", precision, name="libnarrow.so", weights=bound)
     for sizes in [{"n": 3, "m": 37}, {"n": 1, "m": 2}][: 2 if {"n", "m"} & set(network.input) else 1]:
         x = network.numbers.standard_normal([sizes.get(size, size) for size in network.input]).astype("float32")
-        assert_close(tenon.run(tuned, x, *passed)[0], tenon.run(plain, x, *passed)[0], rtol=1e-3, atol=1e-3)
+        (wanted,) = tenon.run(plain, x, *passed)
+        assert_close(tenon.run(tuned, x, *passed)[0], wanted, rtol=1e-3, atol=1e-3)
+        assert relative_error(tenon.run(narrow, x, *passed)[0], wanted) < 4 * BOUNDS[precision]

@@ -30,6 +30,7 @@ typedef struct {
     Node *reduce, *channel, *taps; /* The last is a LIST. */
     Node *unpadded;                /* A condition on the first tap, outside which the left factor is 0; or NULL. */
     Node *group;                   /* Of a convolution that has groups: a quotient of one of the stage's axes. */
+    Node *group_axis;              /* The axis of the image, on either side, that the product reads at `group`. */
     int64_t channels;
     double columns;
     Factor factors[SIDES]; /* The right one is the weight, if there is one. */

@@ -37,7 +37,7 @@ static void split_groups(Coding *coding, Factor *factor) {
         coding->group = find_group(coding, factor->indices->operands[i], size);
         if (!coding->group)
             continue;
-        Node *group = coding_axis(coding, "group", 0, QUOTIENT(size, coding->channels));
+        Node *group = coding->group_axis = coding_axis(coding, "group", 0, QUOTIENT(size, coding->channels));
         factor->channel = coding_axis(coding, "i", i, axis_extent(coding->channel));
         factor->axes =
             items_join(node_with(context, factor->axes, i, factor->channel), MAKE(context, NODE_LIST, group));

@@ -188,7 +188,7 @@ static Node *add_sums(const Coding *coding, const Node *candidates, Node *sums) 
     Context *context = coding->context;
     if (!coding->group || !node_uses(context, sums, coding->group))
         return coding_add_over(coding, candidates, sums);
-    Node *group = item_of(coding->factors[LEFT].axes, -1);
+    Node *group = coding->group_axis;
     Node *load = coding_add_over(coding, items_join(candidates, MAKE(context, NODE_LIST, group)),
                                  node_replace(context, sums, coding->group, group));
     return node_replace(context, load, group, coding->group);
