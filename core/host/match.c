@@ -29,7 +29,7 @@ static TracedValue *narrowed(Trace *trace, TracedValue *value, Node *type, const
                                                    : TENON_ANY;
     size_t spec = spec_create(trace, name, value->kind, dtype_is_void(type->dtype) ? value->dtype : type->dtype, rank);
     event_add_value(trace, trace_event(trace, TENON_ACTION_SET, spec), value);
-    TracedValue *result = spec_value(trace, spec, STORAGE_PARAMETER);
+    TracedValue *result = spec_describe(trace, spec);
     result->storage = value->storage;
     result->offset = value->offset;
     result->is_view = value->is_view;

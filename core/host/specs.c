@@ -30,7 +30,7 @@ static TracedValue *scalar_in(Trace *trace, int32_t local, DataType dtype) {
                         is_handle ? make_reinterpret(context, dtype, symbol) : CAST(dtype, symbol));
 }
 
-TracedValue *spec_value(Trace *trace, size_t index, StorageKind storage) {
+TracedValue *spec_describe(Trace *trace, size_t index) {
     Context *context = trace->context;
     const ProgramSpec *spec = spec_at(trace, index);
     if (spec->kind == TENON_KIND_SCALAR)
@@ -45,9 +45,14 @@ TracedValue *spec_value(Trace *trace, size_t index, StorageKind storage) {
     TracedValue *value = value_create(trace, (ValueClass)spec->kind, shape);
     value->dtype = spec->dtype;
     value->record = spec->local;
+    return value;
+}
+
+TracedValue *spec_value(Trace *trace, size_t index, StorageKind storage) {
+    TracedValue *value = spec_describe(trace, index);
     if (value->kind == VALUE_IS_TENSOR) {
         value->storage = trace_storage(trace, storage);
-        value->storage->local = spec->local + TENON_VALUE_DATA;
+        value->storage->local = spec_at(trace, index)->local + TENON_VALUE_DATA;
         value->storage->spec = index;
     }
     return value;

@@ -353,7 +353,10 @@ size_t spec_create(Trace *trace, const char *name, ValueClass kind, DataType dty
 /* For a type that is no tuple. */
 size_t spec_of_type(Trace *trace, const char *name, Node *type);
 
-/* What the spec's locals hold. A tensor gets a storage of that kind. */
+/* What the spec's locals hold. A tensor has no storage yet. */
+TracedValue *spec_describe(Trace *trace, size_t index);
+
+/* The same, and a tensor gets a new storage of that kind, whose address is among those locals. */
 TracedValue *spec_value(Trace *trace, size_t index, StorageKind storage);
 
 /* The same for a new spec for each tensor, shape and scalar in the type. */
