@@ -165,7 +165,7 @@ static Option option_of(int code) {
 
 /* An empty value is mostly a shell variable that was not set. As a folder, it would lead to the root. */
 static void add_option(Command *command, Option option, const char *value) {
-    if (value && !*value)
+    if (value && !value[strspn(value, " ")])
         command_misused(command, "'--%s' needs a value, not an empty word", option_rows[option].name);
     LIST_PUSH(command->arena, &command->options[option], value ? value : "");
 }

@@ -118,7 +118,10 @@ Hash recipe_hash(const Recipe *recipe) {
         hash = hash_combine(hash, hash_bytes(member_bytes(object).data, member_bytes(object).size));
     LIST_FOR_EACH (unit, &recipe->units)
         hash = hash_combine(hash, unit->key);
-    return hash_combine(hash, hash_string(recipe->is_shared ? recipe->compiler : "an archive"));
+    if (!recipe->is_shared)
+        return hash_combine(hash, hash_string("an archive"));
+    /* A compiler that the user names links against its own C library, even if it is the usual one. */
+    return hash_combine(hash_combine(hash, hash_string(recipe->compiler)), (Hash){.low = recipe->is_users_compiler});
 }
 
 Hash recipe_weights_contents(const Recipe *recipe) {

@@ -84,9 +84,7 @@ static void open_library(Call *call, const char *path) {
 
 /* The program that an emulator runs finds the library by its manifest. */
 static void prepare_emulation(Command *command) {
-    const char *emulator = command_option(command, OPTION_EMULATOR), *kind = command_option(command, OPTION_TARGET);
-    if (!emulator[strspn(emulator, " ")])
-        command_misused(command, "--emulator names a program");
+    const char *kind = command_option(command, OPTION_TARGET);
     if (command_option(command, OPTION_PROFILE) || (kind && !strcmp(kind, "cuda")))
         command_misused(command, "--emulator goes with neither --profile nor --target cuda");
     LIST_PUSH(command->arena, &command->options[OPTION_EXPORTS], "");

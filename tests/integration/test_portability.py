@@ -117,6 +117,15 @@ def test_the_chosen_compiler_makes_the_runtime_and_links(tenon):
     assert all(f"--sysroot={tenon.folder}/root " in line for line in calls)
 
 
+@pytest.mark.skipif(MACHINE == "aarch64", reason="only a cross build has a compiler without --cc")
+def test_naming_the_usual_compiler_links_again(tenon):
+    def built(folder, *options):
+        tenon("build", tenon.write(SCRIPT), *ARM, *options, "-o", f"{folder}/libmodel.so")
+        return (tenon.folder / folder / "libmodel.so").read_bytes()
+
+    assert built("used") != built("used", "--cc", ARM_COMPILER) == built("clean", "--cc", ARM_COMPILER)
+
+
 def test_a_compiler_that_cannot_be_used_is_an_error(tenon):
     def refusal(compiler):
         return tenon("build", tenon.write(SCRIPT), "--cc", compiler, "-o", "libmodel.a", status=1).stderr
@@ -127,6 +136,7 @@ def test_a_compiler_that_cannot_be_used_is_an_error(tenon):
     assert f"add --triple {other}-" in refusal(f"clang-19 --target={other}-linux-gnu")
     assert f"add --triple {MACHINE}-" in refusal(f"clang-19 --target={MACHINE}-linux-android24")
     assert "cannot build for" in refusal(f"clang-19 --target={MACHINE}-freebsd")
+    assert "needs a value" in tenon("build", tenon.write(SCRIPT), "--cc", " ", "-o", "libmodel.a", status=2).stderr
 
 
 # Systems and CPUs
