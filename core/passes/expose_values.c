@@ -17,11 +17,11 @@ typedef struct {
 
 /* A name that is bound again means its last value. */
 static void find_tensors(Context *context, const Node *statement, NodeList *variables, Map *by_name) {
-    if (statement->kind != NODE_BIND && statement->kind != NODE_MATCH_CAST) {
+    if (statement->kind == NODE_SEQUENCE || statement->kind == NODE_DATAFLOW)
         NODE_FOR_EACH (inner, statement)
             find_tensors(context, *inner, variables, by_name);
+    if (statement->kind != NODE_BIND && statement->kind != NODE_MATCH_CAST)
         return;
-    }
     Node *variable = statement->operands[BIND_VARIABLE];
     if (variable->name && type_of(context, variable)->kind == NODE_TENSOR_TYPE) {
         LIST_PUSH(context->arena, variables, variable);

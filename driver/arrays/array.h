@@ -44,6 +44,9 @@ typedef struct {
 } NamedArray;
 typedef LIST(NamedArray) NamedArrays;
 
+/* The one key of a .safetensors file that cannot name a tensor. */
+#define SAFETENSORS_METADATA "__metadata__"
+
 NamedArrays safetensors_parse(Diagnostics *diagnostics, const char *path, Bytes file);
 
 /* The contents of a file of these arrays, whose names are UTF-8 and whose dtypes are computable. */

@@ -97,7 +97,7 @@ NamedArrays safetensors_parse(Diagnostics *diagnostics, const char *path, Bytes 
     NamedArrays arrays = {0};
     const char *name;
     json_object_foreach (table, name, entry)
-        if (strcmp(name, "__metadata__") != 0)
+        if (strcmp(name, SAFETENSORS_METADATA) != 0)
             LIST_PUSH(diagnostics->arena, &arrays, (NamedArray){name, read_tensor(&reader, name, entry), false});
     return arrays;
 }

@@ -22,6 +22,8 @@ static NamedArrays name_weights(Context *context, const OnnxTranslation *transla
         NamedArray array = sources_array(context->arena, weight->tensor);
         bool matches = !strcmp(identifier_for_python(context->arena, array.name), *spelling);
         array.name = matches ? array.name : *spelling;
+        if (!strcmp(array.name, SAFETENSORS_METADATA))
+            array.name = "._metadata__"; /* --params reads the dot as an underscore. */
         LIST_PUSH(context->arena, &arrays, array);
         spelling++;
     }

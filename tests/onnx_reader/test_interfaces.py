@@ -81,6 +81,22 @@ def test_dump_stays_in_its_folder(tenon):
     assert_close(np.tanh(np.load(tenon.folder / "out/.._block_hidden.npy") / 2), np.load(tenon.folder / "out/0.npy"))
 
 
+def test_dump_passes_over_checks_of_sizes(tenon):
+    x = array(3, 2)
+    save_onnx(tenon, onnx_model("flat = Squeeze(x) y = Neg(flat)", {"x": x}, shapes={"x": "n,2"}))
+    np.save(tenon.folder / "x.npy", x)
+    tenon("run", "model.onnx", "x.npy", "--dump", "all", "-o", "out")
+    assert_close(np.load(tenon.folder / "out/flat.npy"), x)
+
+
+def test_a_weight_is_imported_under_the_name_that_safetensors_reserves(tenon):
+    weight = np.float32([1, 2, 3, 4])
+    save_onnx(tenon, onnx_model("y = Add(x, __metadata__)", {"x": weight}, {"__metadata__": weight}))
+    tenon("import", "model.onnx", "-o", "imported.py")
+    library = tenon.build(tenon.folder / "imported.py", "--params", "imported.safetensors")
+    assert_close(tenon.run(library, weight)[0], 2 * weight)
+
+
 def test_a_new_export_compiles_only_what_changed(tenon, own_store):
     report_of(tenon, save_onnx(tenon, network()))
     assert report_of(tenon, save_onnx(tenon, network(seed=1)))["compiled"] == 0
