@@ -16,6 +16,7 @@ LENGTHS = [(1, 1), (1, 700), (5, 129), (17, 16), (800, 257), (3, 0), (0, 3)]
     [
         {"heads": 6, "depth": 64, "width": 64},
         {"heads": 9, "shared": 1, "depth": 5, "width": 41},
+        {"heads": 7, "shared": 1},
         {"width": 1},
         {"depth": 300, "width": 270},
         {"dtype": "float64"},
@@ -196,7 +197,50 @@ def test_bfloat16(tenon):
         assert np.nanmax(abs(got - wanted)) > error / 100 or error < 1e-3 or not is_emulated
 
 
-@pytest.mark.parametrize(("precision", "rounds"), [("float32", False), ("int8", True)])
-def test_precision_decides_the_instruction(tenon, precision, rounds):
-    options = ["--triple", "x86_64-linux-gnu", "--cpu", "znver4", "--precision", precision, "--emit", "asm", "-o", "-"]
-    assert ("vdpbf16ps" in tenon("build", tenon.write(script(PLAIN)), *options).stdout) == rounds
+on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 multiplies pairs of 16-bit integers")
+IN_INTEGERS = ["--cpu", "x86-64-v2", "--precision", "bfloat16"]
+
+
+@on_x86
+@pytest.mark.parametrize(
+    "form", [{"heads": 6, "depth": 64, "width": 64}, {"depth": 20, "width": 41}, {"depth": 900, "width": 800}], ids=str
+)
+def test_integers_of_16_bits(tenon, form):
+    """A few rows are not rounded at all."""
+    result, score = MASKS["causal"]
+    library = build(tenon, script(result, **form), *IN_INTEGERS)
+    for lengths, rounds in [((300, 301), True), ((13, 7), True), ((2, 70), False), ((20, 0), False)]:
+        q, k, v = operands(*lengths, **form)
+        q *= np.float32(4 / form["depth"] ** 0.5)
+        got, wanted = tenon.run(library, q, k, v)[0], attend(q, k, v, score)
+        assert_close(got, wanted, atol=0.01 if rounds else 1e-5)
+        assert (abs(got - wanted).max() > 1e-5) == rounds
+
+
+@on_x86
+def test_integers_have_a_scale_for_each_key_and_value(tenon):
+    """Equal weights on values that lie along one axis give the largest sum that there can be."""
+    result, score = MASKS["causal"]
+    library = build(tenon, script(result), *IN_INTEGERS)
+    q, k, v = operands(600, 600)
+    k[:, :, -1] *= 1e8
+    v[:, :, -1] *= 1e12
+    v[:, :, :-1] *= 1e-6
+    assert_close(tenon.run(library, q, k, v)[0][:, :, :-1], attend(q, k, v, score)[:, :, :-1], atol=1e-8)
+    v[:] = np.arange(24) == 3
+    assert_close(tenon.run(library, q * 0, k, v)[0], v, atol=1e-3)
+    for arguments in spoiled(200, 200):
+        got, wanted = tenon.run(library, *arguments)[0], attend(*arguments, score)
+        is_finite = np.isfinite(wanted).all(-1)
+        assert (np.isfinite(got).all(-1) == is_finite).all()
+        assert_close(got[is_finite], wanted[is_finite], atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "precision", "instructions"),
+    [("znver4", "float32", []), ("znver4", "int8", ["vdpbf16ps"]), ("icelake-server", "int8", ["vpdpwssd"])],
+)
+def test_precision_decides_the_instruction(tenon, cpu, precision, instructions):
+    options = ["--triple", "x86_64-linux-gnu", "--cpu", cpu, "--precision", precision, "--emit", "asm", "-o", "-"]
+    assembly = tenon("build", tenon.write(script(PLAIN)), *options).stdout
+    assert [name for name in ("vdpbf16ps", "vpdpwssd") if name in assembly] == instructions

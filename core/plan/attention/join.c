@@ -103,7 +103,7 @@ static const Dot *own_dot(const Machine *machine, Node *left, Node *right) {
 }
 
 /* The instruction of the two products. If queries, keys and values all have 16 bits, the weights get as many.
- * Integers would need scales, which cost more here than they save, since no factor is used for long. */
+ * bfloat16 is better than integers, whose scales take time. */
 static const Dot *choose_dot(const AttentionMatch *candidate) {
     const Graph *graph = candidate->graph;
     const Attention *attention = &candidate->attention;
@@ -112,9 +112,11 @@ static const Dot *choose_dot(const AttentionMatch *candidate) {
         return own;
     bool may_round = precision_of(graph->precisions, candidate->result->binding) != PRECISION_FLOAT32 &&
                      precision_of(graph->precisions, candidate->dots->binding) != PRECISION_FLOAT32;
-    DataType narrow = {TYPE_BFLOAT, 16, 1};
-    const Dot *dot = may_round ? find_dot(graph->machine, narrow, narrow) : NULL;
-    return dot && dtype_equal(dot->sum, attention->value->dtype) ? dot : plain_dot();
+    if (!may_round || !dtype_equal(attention->value->dtype, DTYPE_FLOAT(32)))
+        return plain_dot();
+    const Dot *dot = find_dot(graph->machine, DTYPE_BFLOAT16, DTYPE_BFLOAT16);
+    dot = dot ? dot : find_dot(graph->machine, DTYPE_INT(16), DTYPE_INT(16));
+    return dot ? dot : plain_dot();
 }
 
 static void join_if_attention(Graph *graph, const Map *lineages, const Map *readers, Value *value, Steps *steps) {

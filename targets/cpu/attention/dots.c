@@ -8,31 +8,26 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-/* The row or key at that place in the block, or the last one if the block is shorter. */
-static Node *kept_inside(const IndexRange *span, Node *place) {
-    return LEAST(place, MINUS(span->count, 1));
-}
-
 /* An axis that counts the vectors of cells that hold a query or a key. */
 static Node *count_chunks(const AttentionTask *task) {
     return count_vectors_in(task, QUOTIENT(task->depth, task->terms));
 }
 
-/* The `chunk`th of those vectors. */
-static Node *chunk_of(const AttentionTask *task, Node *factor, Node *chunk) {
-    Node *feature = make_axis(task->context, "feature", task->depth), *vectors[MOST_TERMS];
-    for (int i = 0; i < task->terms; i++) {
-        VectorRun run = run_from(task, TIMES(PLUS(TIMES(chunk, task->terms), i), task->lanes), NULL);
-        vectors[i] = vector_at(&run, feature, zero_padded(factor, task->attention.feature_axis, feature));
-    }
-    return pack_terms(task, vectors, true);
+/* The `chunk`th of those vectors, for a line of the block. */
+static Node *chunk_of(const AttentionTask *task, Node *factor, const Scales *scales, Node *line, Node *chunk) {
+    Node *vectors[MOST_TERMS];
+    for (int i = 0; i < task->terms; i++)
+        vectors[i] = features_at(task, factor, task->attention.feature_axis, PLUS(TIMES(chunk, task->terms), i));
+    return pack_line(task, vectors, scales, (Node *[]){line, line});
 }
 
 static Node *emit_query_rows(const AttentionTask *task) {
     Node *row = make_axis(task->context, "row", padded(task->rows.count, task->tile.rows)), *chunk = count_chunks(task);
-    Node *cells = chunk_of(task, at_row(task, task->attention.query, kept_inside(&task->rows, row)), chunk);
+    Node *line = kept_inside(&task->rows, row);
+    Node *cells = chunk_of(task, at_row(task, task->attention.query, line), &task->query_scales, line, chunk);
     Node *store = store_vector(task->queries, query_address(task, row, TIMES(chunk, task->lanes)), cells);
-    return emit_loop(row, NODES(emit_small_loop(chunk, store)));
+    return make_sequence(task->context,
+                         NODES(emit_query_scales(task), emit_loop(row, NODES(emit_small_loop(chunk, store)))));
 }
 
 Node *emit_query_copy(const AttentionTask *task) {
@@ -46,7 +41,8 @@ bool keys_run_along_features(const AttentionTask *task) {
 
 static Node *key_features(const AttentionTask *task, Node *place, Node *chunk) {
     const Attention *attention = &task->attention;
-    return chunk_of(task, at_position(attention->key, attention->key_axis, PLUS(task->keys.first, place)), chunk);
+    Node *key = at_position(attention->key, attention->key_axis, PLUS(task->keys.first, place));
+    return chunk_of(task, key, &task->key_scales, place, chunk);
 }
 
 /* Where a cell of a panel's key lies. */
@@ -100,24 +96,9 @@ static Node *emit_tiled_dots(const AttentionTask *task) {
     Node *key = key_address(task, PLUS(QUOTIENT(task->strip_key, width), panel), feature, block.column);
     block.value = sum_over(task, feature, LOAD(task->queries, query_address(task, block.row, feature)),
                            LOAD(task->key_panels, key));
+    block.value = scaled(task, block.value, &task->key_scales, PLUS(task->strip_key, PLUS(start, block.column)));
+    block.value = scaled(task, block.value, &task->query_scales, block_row(task, block.row));
     return emit_loop(panel, NODES(fill, emit_panel_tiles(task, &block, left)));
-}
-
-/* Lane i of the result is the sum of the lanes of vector i. Their count is a power of two, and at most the lanes. */
-static Node *sum_each(Context *context, Node **vectors, int count) {
-    int low[MOST_WIDENED_LANES], high[MOST_WIDENED_LANES], lanes = vectors[0]->dtype.lanes;
-    for (int bit = 1; bit < count; bit *= 2) {
-        for (int lane = 0; lane < lanes; lane++) {
-            low[lane] = lane & bit ? lanes + lane : lane;
-            high[lane] = low[lane] ^ bit;
-        }
-        for (int i = 0; i < count / bit; i += 2)
-            vectors[i / 2] = PLUS(make_shuffle(context, vectors + i, 2, low, lanes),
-                                  make_shuffle(context, vectors + i, 2, high, lanes));
-    }
-    for (int half = lanes / 2; half >= count; half /= 2)
-        vectors[0] = PLUS(make_lanes(context, vectors, 1, 0, half), make_lanes(context, vectors, 1, half, half));
-    return vectors[0];
 }
 
 /* The dots of a tile's rows with `tile.vectors` keys. Each has an accumulator that runs along the features. */
@@ -135,10 +116,6 @@ static Node *emit_dot_tile(const AttentionTask *task, Tile tile, Node *first_row
     }
     for (int i = 0; i < tile.vectors; i++) {
         Node *key = is_whole ? PLUS(place, i) : kept_inside(&task->keys, PLUS(place, i));
-        if (is_whole)
-            LIST_PUSH(
-                context->arena, &steps,
-                emit_fetches(task, task->attention.key, key, task->attention.feature_axis, TIMES(chunk, lanes), lanes));
         key = name_value(&steps, "key", key_features(task, key, chunk));
         for (int row = 0; row < tile.rows; row++) {
             Node *cell = make_index(context, (int64_t)(row * tile.vectors + i) * lanes);
@@ -148,7 +125,12 @@ static Node *emit_dot_tile(const AttentionTask *task, Tile tile, Node *first_row
                       store_vector(registers, cell, MATH(MULTIPLY_ADD, queries[row], key, partial)));
         }
     }
-    LIST_PUSH(context->arena, &statements, emit_loop(chunk, LIST_ITEMS(&steps)));
+    Node *chunks = axis_extent(chunk), *step = PLUS(TIMES(QUOTIENT(place, tile.vectors), chunks), chunk);
+    if (is_whole)
+        LIST_PUSH(context->arena, &steps,
+                  emit_fetches(task, FIRST_HALF, step, TIMES(chunks, task->direct_keys / tile.vectors)));
+    Node *body = make_sequence(context, LIST_ITEMS(&steps));
+    LIST_PUSH(context->arena, &statements, is_whole ? emit_small_loop(chunk, body) : emit_loop(chunk, &body, 1));
     for (int row = 0; row < tile.rows; row++) {
         Node *dots = sum_each(context, partials + (size_t)row * tile.vectors, tile.vectors);
         LIST_PUSH(context->arena, &statements,

@@ -89,19 +89,20 @@ static Node *emit_strips(AttentionTask strip, Node *takes_all) {
     return emit_loop(axis, LIST_ITEMS(&statements));
 }
 
-/* A few rows read a block's values once each, so their blocks are short enough for the first cache. */
 static Node *emit_keys(AttentionTask *task, IndexRange keys, Node *takes_all) {
     Context *context = task->context;
-    Node *step = SELECT(has_few_rows(task), integer_minimum(FEW_ROWS_KEYS, task->most_keys), task->most_keys);
+    Node *step = SELECT(has_few_rows(task), task->direct_keys, task->most_keys);
     Node *block = make_axis(context, "block", simplify(context, CEILING_QUOTIENT(keys.count, step)));
     task->has_one_block = !takes_all && node_is_integer(axis_extent(block), 1);
     NodeList statements = {0};
     task->keys.first = name_index(&statements, "first_key", PLUS(keys.first, TIMES(block, step)), 0, INT64_MAX);
     task->keys.count =
         name_index(&statements, "keys", LEAST(MINUS(keys.count, TIMES(block, step)), step), 1, task->most_keys);
-    Node *body =
-        make_sequence(context, NODES(make_sequence(context, LIST_ITEMS(&statements)), emit_strips(*task, takes_all)));
-    return make_sequence(context, NODES(emit_fresh_start(task), emit_loop(block, &body, 1)));
+    Node *last_block = MINUS(axis_extent(task->attention.key_axis), step);
+    task->next_key = name_value(&statements, "next_key", LEAST(PLUS(task->keys.first, task->keys.count), last_block));
+    LIST_PUSH(context->arena, &statements, emit_key_and_value_scales(task));
+    LIST_PUSH(context->arena, &statements, emit_strips(*task, takes_all));
+    return make_sequence(context, NODES(emit_fresh_start(task), emit_loop(block, LIST_ITEMS(&statements))));
 }
 
 /* The parts share the visible keys. If a row turns out to need all, there is a second attempt, in which the strips

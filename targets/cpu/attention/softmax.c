@@ -29,24 +29,6 @@ static Node *greatest_lane(Context *context, Node *vector) {
     return vector;
 }
 
-/* A vector that stays in a register through a loop. */
-typedef struct {
-    Node *registers, *value;
-} Accumulator;
-
-static Node *carry_on(const Accumulator *carried, Node *value) {
-    return store_vector(carried->registers, make_index(value->context, 0), value);
-}
-
-static Accumulator carry(const AttentionTask *task, NodeList *statements, Node *initial) {
-    Context *context = task->context;
-    Accumulator carried = {make_registers(context, task->dtype, task->lanes), NULL};
-    carried.value = load_vector(task, carried.registers, make_index(context, 0));
-    LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, carried.registers));
-    LIST_PUSH(context->arena, statements, carry_on(&carried, make_broadcast(context, initial, task->lanes)));
-    return carried;
-}
-
 /* One row's score, in terms of a key's place in the block. */
 typedef struct {
     Node *row, *place;
@@ -109,15 +91,47 @@ static Node *emit_decays(const AttentionTask *task) {
     return emit_loop(vector, NODES(store_vector(task->decays, row, decay), store_vector(task->maxima, row, risen)));
 }
 
+/* One row's way from scores to weights. */
+typedef struct {
+    Node *row, *maximum;
+    Accumulator total, squares; /* The second only if the weights are to be integers. */
+    NodeList statements;
+} Weighing;
+
+/* Appends the stores of `count` vectors of weights, from the `first` on. A zero follows them in `weights`. */
+static void store_packed(const AttentionTask *task, Weighing *weighing, Node *first, Node **weights, int count) {
+    for (int i = 0; i < count; i += task->terms) {
+        Node *cells = score_address(task, weighing->row, TIMES(QUOTIENT(PLUS(first, i), task->terms), task->lanes));
+        LIST_PUSH(task->context->arena, &weighing->statements,
+                  store_vector(task->scores, cells, pack_terms(task, weights + i, false)));
+    }
+}
+
+/* The same for weights that can only be rounded once their row's length is known. They take in the values' scales. */
+static void store_unrounded(const AttentionTask *task, Weighing *weighing, Node *first, Node **weights, int count) {
+    Context *context = task->context;
+    Node *squares = weighing->squares.value;
+    for (int i = 0; i < count + count % task->terms; i++) {
+        Node *place = TIMES(PLUS(first, i), task->lanes), *weight = weights[count];
+        if (i < count) {
+            Node *scales = load_vector(task, task->value_scales.scales, PLUS(task->strip_key, place));
+            weight = name_value(&weighing->statements, "weight", TIMES(weights[i], scales));
+            squares = MATH(MULTIPLY_ADD, weight, weight, squares);
+        }
+        LIST_PUSH(context->arena, &weighing->statements,
+                  store_vector(task->scores, score_address(task, weighing->row, place), weight));
+    }
+    LIST_PUSH(context->arena, &weighing->statements, carry_on(&weighing->squares, squares));
+}
+
 /* Turns `count` vectors of a row's scores, from the `first` on, into weights. */
-static Node *emit_power_vectors(const AttentionTask *task, Node *row, Node *first, int count, Node *maximum,
-                                const Accumulator *total) {
+static Node *emit_power_vectors(const AttentionTask *task, Weighing weighing, Node *first, int count) {
     Context *context = task->context;
     int lanes = task->lanes;
-    NodeList statements = {0};
-    Node *address = simplify(context, score_address(task, row, TIMES(first, lanes)));
+    weighing.statements = (NodeList){0};
+    Node *address = simplify(context, score_address(task, weighing.row, TIMES(first, lanes)));
     Node *scores = LOAD(task->scores, make_consecutive(context, address, count * lanes));
-    Node *powers = name_value(&statements, "powers", exp_of_negative(MINUS(scores, maximum)));
+    Node *powers = name_value(&weighing.statements, "powers", exp_of_negative(MINUS(scores, weighing.maximum)));
     Node *weights[ACTIVATIONS_AT_ONCE + 1], *sum = NULL;
     for (int i = 0; i < count; i++) {
         Node *power = make_lanes(context, &powers, 1, i * lanes, lanes);
@@ -125,31 +139,34 @@ static Node *emit_power_vectors(const AttentionTask *task, Node *row, Node *firs
         weights[i] = attention_weight(&task->attention, power);
     }
     weights[count] = make_float(context, sum->dtype, 0);
-    for (int i = 0; i < count; i += task->terms) {
-        Node *cells = score_address(task, row, TIMES(QUOTIENT(PLUS(first, i), task->terms), lanes));
-        LIST_PUSH(context->arena, &statements, store_vector(task->scores, cells, pack_terms(task, weights + i, false)));
-    }
-    LIST_PUSH(context->arena, &statements, carry_on(total, PLUS(total->value, sum)));
-    return make_sequence(context, LIST_ITEMS(&statements));
+    (takes_integers(task) ? store_unrounded : store_packed)(task, &weighing, first, weights, count);
+    LIST_PUSH(context->arena, &weighing.statements, carry_on(&weighing.total, PLUS(weighing.total.value, sum)));
+    return make_sequence(context, LIST_ITEMS(&weighing.statements));
 }
 
 static Node *emit_powers(const AttentionTask *task) {
     Context *context = task->context;
     Node *row = make_axis(context, "row", task->rows.count), *cell = TIMES(block_row(task, row), task->lanes);
-    NodeList statements = {0};
-    Node *maximum = name_value(&statements, "maximum", LOAD(task->maxima, block_row(task, row)));
-    Accumulator total = carry(task, &statements, make_float(context, task->dtype, 0));
+    Node *zero = make_float(context, task->dtype, 0);
+    Weighing weighing = {.row = row};
+    NodeList *statements = &weighing.statements;
+    weighing.maximum = name_value(statements, "maximum", LOAD(task->maxima, block_row(task, row)));
+    weighing.total = carry(task, statements, zero);
+    if (takes_integers(task))
+        weighing.squares = carry(task, statements, zero);
     Node *vectors = count_pieces(context, task->keys.count, task->lanes), *done = make_index(context, 0);
     for (int count = task->lanes > 1 ? ACTIVATIONS_AT_ONCE : 1; count; count /= 2) {
         Node *pass = make_axis(context, "pass", simplify(context, QUOTIENT(MINUS(vectors, done), count)));
         Node *first = PLUS(done, TIMES(pass, count));
-        LIST_PUSH(context->arena, &statements,
-                  emit_loop(pass, NODES(emit_power_vectors(task, row, first, count, maximum, &total))));
+        LIST_PUSH(context->arena, statements, emit_loop(pass, NODES(emit_power_vectors(task, weighing, first, count))));
         done = PLUS(done, TIMES(axis_extent(pass), count));
     }
-    Node *all = with_earlier(task, total.value, load_vector(task, task->totals, cell), row);
-    LIST_PUSH(context->arena, &statements, store_vector(task->totals, cell, all));
-    return emit_loop(row, LIST_ITEMS(&statements));
+    Node *all = with_earlier(task, weighing.total.value, load_vector(task, task->totals, cell), row);
+    LIST_PUSH(context->arena, statements, store_vector(task->totals, cell, all));
+    if (takes_integers(task))
+        LIST_PUSH(context->arena, statements,
+                  store_vector(task->squares, TIMES(row, task->lanes), weighing.squares.value));
+    return make_sequence(context, NODES(emit_loop(row, LIST_ITEMS(statements)), emit_rounded_weights(task)));
 }
 
 Node *with_earlier(const AttentionTask *task, Node *sum, Node *earlier, Node *row) {

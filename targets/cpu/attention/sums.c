@@ -13,7 +13,8 @@ static void add_to_sums(const AttentionTask *task, TiledProduct *block, Node *st
     Node *weight = LOAD(task->scores, score_address(task, block->row, key));
     block->buffer = task->sums;
     block->address = PLUS(TIMES(block_row(task, block->row), task->width), PLUS(start, block->column));
-    block->value = with_earlier(task, sum_over(task, key, weight, value), LOAD(task->sums, block->address), block->row);
+    Node *sum = scaled(task, sum_over(task, key, weight, value), &task->weight_scales, block->row);
+    block->value = with_earlier(task, sum, LOAD(task->sums, block->address), block->row);
 }
 
 /* An axis that counts the cells along the keys. */
@@ -29,21 +30,22 @@ static Node *value_address(const AttentionTask *task, Node *panel, Node *cell, N
     return PLUS(start, PLUS(TIMES(cell, tile_width(task)), column));
 }
 
-/* A second term is the key that lies a vector further on. */
+/* A second term is the key that lies a vector further on. Past the last key, the weights are zero. */
 static Node *emit_value_panel(const AttentionTask *task, Node *panel) {
     Context *context = task->context;
     int64_t lanes = task->lanes;
-    Node *cell = count_key_cells(task), *vectors[MOST_TERMS];
+    Node *cell = count_key_cells(task), *vectors[MOST_TERMS], *lines[MOST_TERMS];
     Node *vector = make_axis(context, "vector", make_index(context, task->tile.vectors));
     Node *column = make_axis(context, "column", make_index(context, tile_width(task)));
     VectorRun run = run_from(task, TIMES(vector, lanes), NULL);
     for (int i = 0; i < task->terms; i++) {
         Node *key = PLUS(cell, TIMES(PLUS(TIMES(QUOTIENT(cell, lanes), task->terms - 1), i), lanes));
-        Node *element = value_element(task, key, PLUS(TIMES(panel, tile_width(task)), column));
-        vectors[i] = vector_at(&run, column, IF_THEN_ELSE(LESS(key, task->keys.count), element, 0));
+        lines[i] = kept_inside(&task->keys, key);
+        vectors[i] =
+            vector_at(&run, column, value_element(task, lines[i], PLUS(TIMES(panel, tile_width(task)), column)));
     }
     Node *address = value_address(task, panel, cell, TIMES(vector, lanes));
-    Node *store = store_vector(task->value_panels, address, pack_terms(task, vectors, true));
+    Node *store = store_vector(task->value_panels, address, pack_line(task, vectors, &task->value_scales, lines));
     return emit_loop(cell, NODES(emit_small_loop(vector, store)));
 }
 
@@ -69,7 +71,8 @@ static Node *emit_direct_sums(const AttentionTask *task) {
     Node *key = make_axis(context, "key", task->keys.count);
     TiledProduct block = open_block(task, width);
     add_to_sums(task, &block, start, key, value_element(task, key, PLUS(start, block.column)));
-    block.prefetch = emit_fetches(task, task->attention.value, key, task->attention.column_axis, start, width);
+    Node *step = PLUS(TIMES(panel, task->direct_keys), key);
+    block.prefetch = emit_fetches(task, SECOND_HALF, step, TIMES(axis_extent(panel), task->direct_keys));
     return emit_loop(panel, NODES(emit_tiles(task, &block, tile)));
 }
 

@@ -4,8 +4,9 @@
 #include "core/ir/notation.h"
 
 enum { MOST_ROWS = 384, MOST_KEYS = 256, TILE_VECTORS = 2, MOST_TILE_ROWS = 8, FEWEST_STRIP_ROWS = 16 };
-enum { FEWEST_ROUNDING_ROWS = 32, FEWEST_KEPT_KEYS = 64 };
-enum { STATISTICS = 3 }; /* A row's maximum, its risen maximum and its decay. */
+enum { FEWEST_ROUNDING_ROWS = 32, FEWEST_KEPT_KEYS = 64, FEWEST_DIRECT_KEYS = 16 };
+enum { STATISTICS = 3 };  /* A row's maximum, its risen maximum and its decay. */
+enum { SCALE_CELLS = 2 }; /* A scale and its reciprocal. */
 
 Node *allocate_cells(const AttentionTask *task, NodeList *statements, const char *name, Node *count) {
     Context *context = task->context;
@@ -65,6 +66,7 @@ static void choose_key_block(AttentionTask *task) {
     task->keeps_panels = fitting >= FEWEST_KEPT_KEYS;
     int64_t most = task->keeps_panels ? integer_minimum(fitting, MOST_KEYS) : MOST_KEYS / 2;
     task->most_keys = capacity_for(axis_extent(task->attention.key_axis), most, tile_width(task));
+    task->direct_keys = integer_minimum(integer_maximum(tile_width(task), FEWEST_DIRECT_KEYS), task->most_keys);
 }
 
 /* The rows get the rest. */
@@ -72,9 +74,12 @@ static void choose_row_block(AttentionTask *task) {
     Context *context = task->context;
     int64_t strip = choose_strip(task), cells = TASK_BYTES / dtype_bytes(task->dtype);
     cells -= estimate_size(context, PLUS(count_key_panel_cells(task), count_value_panel_cells(task)));
-    Node *row = PLUS(PLUS(QUOTIENT(task->depth, task->terms), task->width), task->lanes + STATISTICS);
-    int64_t fitting = task->keeps_panels ? (cells - strip * task->most_keys) / estimate_size(context, row)
-                                         : cells / (estimate_size(context, row) + task->most_keys);
+    int64_t scale_cells = takes_integers(task) ? SCALE_CELLS : 0;
+    cells -= 2 * task->most_keys * scale_cells;
+    int64_t row = estimate_size(context, PLUS(QUOTIENT(task->depth, task->terms), task->width)) + task->lanes +
+                  STATISTICS + scale_cells;
+    int64_t strip_row = task->most_keys + (takes_integers(task) ? task->lanes + scale_cells : 0);
+    int64_t fitting = task->keeps_panels ? (cells - strip * strip_row) / row : cells / (row + strip_row);
     int64_t most = integer_minimum(fitting, MOST_ROWS) / task->tile.rows * task->tile.rows;
     task->most_rows = capacity_for(count_points(context, task->attention.row_axes), most, task->tile.rows);
     task->strip_rows = task->keeps_panels ? integer_minimum(strip, task->most_rows) : task->most_rows;
@@ -99,7 +104,10 @@ AttentionTask open_task(Context *context, const Machine *machine, Node *stage) {
 void allocate_buffers(AttentionTask *task, NodeList *statements) {
     Context *context = task->context;
     Node *rows = make_index(context, task->most_rows), *statistics = padded(rows, task->lanes);
-    task->queries = allocate_cells(task, statements, "queries", query_address(task, rows, make_index(context, 0)));
+    Node *few_rows =
+        LEAST(padded(make_index(context, MOST_FEW_ROWS), task->tile.rows), rows); /* They are not rounded. */
+    Node *query_cells = GREATEST(query_address(task, rows, make_index(context, 0)), TIMES(few_rows, task->depth));
+    task->queries = allocate_cells(task, statements, "queries", query_cells);
     task->scores = allocate_cells(task, statements, "scores", make_index(context, task->strip_rows * task->most_keys));
     task->key_panels = allocate_cells(task, statements, "key_panels", count_key_panel_cells(task));
     task->value_panels = allocate_cells(task, statements, "value_panels", count_value_panel_cells(task));
@@ -108,4 +116,5 @@ void allocate_buffers(AttentionTask *task, NodeList *statements) {
     task->maxima = allocate_cells(task, statements, "maxima", statistics);
     task->risen_maxima = allocate_cells(task, statements, "risen_maxima", statistics);
     task->decays = allocate_cells(task, statements, "decays", statistics);
+    allocate_all_scales(task, statements);
 }

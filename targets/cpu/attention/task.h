@@ -12,12 +12,18 @@
 /* The calling thread holds the parts beside a task's own buffers. */
 enum { PART_BYTES = TENON_SCRATCH_BYTES / 5, TASK_BYTES = TENON_SCRATCH_BYTES * 3 / 4 };
 
-enum { MOST_TERMS = 2, MOST_DIRECT_ROWS = 4, FEW_ROWS_KEYS = 64 };
+enum { MOST_TERMS = 2, MOST_FEW_ROWS = 8, MOST_DIRECT_ROWS = 4 };
 
 /* Some neighbouring rows or keys. */
 typedef struct {
     Node *first, *count;
 } IndexRange;
+
+/* What the integers of each of some lines are multiplied by, and the reciprocals of that. A line is a query, a key, a
+ * value or a row of weights. */
+typedef struct {
+    Node *scales, *inverses;
+} Scales;
 
 typedef struct {
     Context *context;
@@ -28,6 +34,7 @@ typedef struct {
     int lanes;
     Tile tile;
     int64_t most_rows, most_keys; /* In a block. */
+    int64_t direct_keys;          /* In a block for few rows. Those wait for memory, which short blocks keep busy. */
     Node *depth, *width;          /* Of a key and of a value, rounded up to whole vectors. */
     bool has_one_block;           /* Of keys, so that nothing is ever scaled down. */
 
@@ -35,11 +42,12 @@ typedef struct {
     bool keeps_panels;
     int64_t strip_rows;
 
-    /* 2 if a tile's factors are bfloat16, and otherwise 1. A cell then holds two: those in the same lane of two
+    /* 2 if a tile's factors have 16 bits, and otherwise 1. A cell then holds two: those in the same lane of two
      * neighbouring vectors, along the features for the dots and along the keys for the sums. */
     int terms;
 
     IndexRange rows, keys; /* The blocks in hand, or a strip and the keys that it sees. */
+    Node *next_key;        /* The first of the block that is to be fetched meanwhile. */
     Node *strip_row;       /* The strip's first row in its block. */
     Node *strip_key;       /* The same for its keys, which begin with a panel. */
     Node *has_strips;      /* Whether there are several. A lone one needs only one panel at a time. */
@@ -52,6 +60,10 @@ typedef struct {
     Node *sums;         /* [row, width] */
     Node *totals;       /* [row, lanes] */
     Node *maxima, *risen_maxima, *decays; /* [row]. The last is what the rise scales the sums by. */
+
+    /* Only if the factors are integers. */
+    Scales query_scales, key_scales, value_scales, weight_scales;
+    Node *squares; /* [line, lanes]: the lanes add up to the square of the line's length. */
 } AttentionTask;
 
 /* task.c */
@@ -67,6 +79,9 @@ Node *allocate_cells(const AttentionTask *task, NodeList *statements, const char
 /* Simplified, and with the block's row in place of the row axes. */
 Node *at_row(const AttentionTask *task, Node *expression, Node *row);
 Node *at_position(Node *expression, Node *axis, Node *position);
+
+/* The row or key at that place in the block, or the last one if the block is shorter. */
+Node *kept_inside(const IndexRange *span, Node *place);
 
 /* The place in the task's buffers of a row of the strip in hand. */
 Node *block_row(const AttentionTask *task, Node *row);
@@ -99,10 +114,21 @@ Node *emit_row(const AttentionTask *task, Node *axis, Node *buffer, Node *addres
 /* The expression where `position` is inside the axis, which it takes the place of, and zero past its end. */
 Node *zero_padded(Node *expression, Node *axis, Node *position);
 
-/* The cells that hold `terms` vectors of factors. Unless `keeps_nan` is set, a NaN may become a number. */
-Node *pack_terms(const AttentionTask *task, Node *const *vectors, bool keeps_nan);
+/* The `vector`th vector along that axis of an expression, with zeros past its end. */
+Node *features_at(const AttentionTask *task, Node *expression, Node *axis, Node *vector);
 
-/* Whether the rows are too few for a tile, and keys and values are therefore read where they lie. */
+/* Lane i of the result is the sum of the lanes of vector i. Their count is a power of two, and at most the lanes. */
+Node *sum_each(Context *context, Node **vectors, int count);
+
+/* A vector that stays in a register through a loop. `carry` appends its start, and `carry_on` is its update. */
+typedef struct {
+    Node *registers, *value;
+} Accumulator;
+
+Accumulator carry(const AttentionTask *task, NodeList *statements, Node *initial);
+Node *carry_on(const Accumulator *carried, Node *value);
+
+/* Whether the rows are too few to repay panels, so that keys and values are read where they lie. */
 Node *has_few_rows(const AttentionTask *task);
 
 /* The code for few rows, or else that for many. Only the second gets a task with several `terms`. */
@@ -112,6 +138,27 @@ Node *emit_by_rows(const AttentionTask *task, Phase *for_few, Phase *for_many);
 /* A loop over a sequence of statements. */
 Node *emit_loop(Node *axis, Node *const *statements, size_t count);
 Node *emit_small_loop(Node *axis, Node *statement); /* Unrolled if it is short. It must allocate nothing. */
+
+/* rounding.c */
+
+bool takes_integers(const AttentionTask *task);
+
+/* The cells that hold `terms` vectors of factors that are no integers. Unless `keeps_nan` is set, a NaN may become a
+ * number. */
+Node *pack_terms(const AttentionTask *task, Node *const *vectors, bool keeps_nan);
+
+/* The same for any factors. Each vector is part of one of the `lines`. */
+Node *pack_line(const AttentionTask *task, Node *const *vectors, const Scales *scales, Node *const *lines);
+
+/* The sum of the products of two cells, as a float that has yet to be scaled. */
+Node *sum_over(const AttentionTask *task, Node *axis, Node *left, Node *right);
+
+/* The rest do nothing unless the factors are integers. */
+Node *scaled(const AttentionTask *task, Node *value, const Scales *scales, Node *line);
+void allocate_all_scales(AttentionTask *task, NodeList *statements);
+Node *emit_query_scales(const AttentionTask *task);
+Node *emit_key_and_value_scales(const AttentionTask *task);
+Node *emit_rounded_weights(const AttentionTask *task); /* From weights and their `squares` to cells. */
 
 /* tiles.c */
 
@@ -125,9 +172,6 @@ typedef struct {
 TiledProduct open_block(const AttentionTask *task, int64_t columns); /* Sets only the axes. */
 int64_t tile_width(const AttentionTask *task);
 
-/* The REDUCE of the products of two cells. */
-Node *sum_over(const AttentionTask *task, Node *axis, Node *left, Node *right);
-
 /* The loop over the block's rows. The second takes the task's tile, or one vector if no more columns are `left`. */
 Node *emit_tiles(const AttentionTask *task, const TiledProduct *block, Tile tile);
 Node *emit_panel_tiles(const AttentionTask *task, const TiledProduct *block, Node *left);
@@ -135,12 +179,13 @@ Node *emit_panel_tiles(const AttentionTask *task, const TiledProduct *block, Nod
 /* Where a panel begins in its buffer, if each has that many `lines` of a tile's width. */
 Node *panel_address(const AttentionTask *task, Node *panel, Node *lines);
 
-/* The tile for a few rows. It takes as many as certainly share keys, so that memory is read once and evenly. */
+/* The tile for a few rows. It takes as many as certainly share keys, or half of those. */
 Tile direct_tile(const AttentionTask *task);
 
-/* For a place in the block, fetches `count` features of a key or a value of the next. It takes turns among that block's
- * quarters, as streams.c does among panels. */
-Node *emit_fetches(const AttentionTask *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count);
+/* For few rows, each of the two products fetches one half of the next block's keys and values, a little in each of its
+ * `steps`. Memory then sees two even streams. */
+typedef enum { FIRST_HALF, SECOND_HALF } BlockHalf;
+Node *emit_fetches(const AttentionTask *task, BlockHalf half, Node *step, Node *steps);
 
 /* dots.c and sums.c, for the blocks in hand */
 

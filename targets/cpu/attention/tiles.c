@@ -44,13 +44,6 @@ TiledProduct open_block(const AttentionTask *task, int64_t columns) {
                           .column = make_axis(context, "column", make_index(context, columns))};
 }
 
-Node *sum_over(const AttentionTask *task, Node *axis, Node *left, Node *right) {
-    Context *context = task->context;
-    Node *term =
-        task->terms > 1 ? MATH(DOT_BFLOATS, left, right, make_float(context, task->dtype, 0)) : TIMES(left, right);
-    return REDUCE(NODE_ADD, MAKE(context, NODE_LIST, axis), term);
-}
-
 /* LLVM loads all of a step's operands before it multiplies any. */
 static bool fits_registers(const AttentionTask *task, Tile tile) {
     return tile.rows * tile.vectors + tile.rows + tile.vectors <= task->machine->vector_registers;
@@ -59,20 +52,43 @@ static bool fits_registers(const AttentionTask *task, Tile tile) {
 Tile direct_tile(const AttentionTask *task) {
     Context *context = task->context;
     Node *count = count_points(context, task->attention.row_axes);
-    for (int rows = MOST_DIRECT_ROWS; rows > 1; rows--)
-        for (int vectors = BUSY_ACCUMULATORS; vectors >= BUSY_ACCUMULATORS / 2; vectors /= 2)
-            if (fits_registers(task, (Tile){rows, vectors}) && size_divides(context, make_index(context, rows), count))
-                return (Tile){rows, vectors};
-    return (Tile){1, BUSY_ACCUMULATORS};
+    int64_t sharers = MOST_FEW_ROWS;
+    while (sharers > 1 && !size_divides(context, make_index(context, sharers), count))
+        sharers--;
+    Tile tile = {even_share(sharers, MOST_DIRECT_ROWS), BUSY_ACCUMULATORS};
+    while (tile.vectors > 1 && !fits_registers(task, tile))
+        tile.vectors /= 2;
+    return tile;
 }
 
-Node *emit_fetches(const AttentionTask *task, Node *operand, Node *place, Node *axis, Node *feature, int64_t count) {
+/* Nothing unless the operand is one load that runs along the axis. */
+static Node *fetch_operand(const AttentionTask *task, Node *operand, Node *axis, BlockHalf half, Node *step,
+                           int64_t steps) {
     Context *context = task->context;
     NodeList loads = loads_in(context, operand);
-    if (loads.count != 1 || task->lanes == 1 || !is_contiguous(context, loads.items[0], axis))
+    if (loads.count != 1 || !is_contiguous(context, loads.items[0], axis))
         return NULL;
-    place = PLUS(TIMES(MODULO(place, MEMORY_STREAMS), FEW_ROWS_KEYS / MEMORY_STREAMS), QUOTIENT(place, MEMORY_STREAMS));
-    Node *load = loads.items[0], *key = PLUS(PLUS(task->keys.first, task->keys.count), place);
-    Node *first = at_position(at_position(address_of(load), axis, feature), task->attention.key_axis, key);
-    return fetch_lines(context, load, first, integer_ceiling_divide(count * dtype_bytes(load->dtype), CACHE_LINE));
+    Node *load = loads.items[0], *key_axis = task->attention.key_axis;
+    int64_t line_length = CACHE_LINE / dtype_bytes(load->dtype);
+    int64_t key_lines = integer_ceiling_divide(estimate_size(context, axis_extent(axis)), line_length);
+    int64_t lines = task->direct_keys / 2 * key_lines;
+    NodeList statements = {0};
+    for (int64_t i = 0; i < integer_ceiling_divide(lines, steps); i++) {
+        Node *line = PLUS(QUOTIENT(TIMES(step, lines), steps), (half == SECOND_HALF ? lines : 0) + i);
+        Node *address = at_position(address_of(load), axis, TIMES(MODULO(line, key_lines), line_length));
+        address = at_position(address, key_axis, PLUS(task->next_key, QUOTIENT(line, key_lines)));
+        LIST_PUSH(context->arena, &statements, fetch_lines(context, load, address, 1));
+    }
+    return make_sequence(context, LIST_ITEMS(&statements));
+}
+
+Node *emit_fetches(const AttentionTask *task, BlockHalf half, Node *step, Node *steps) {
+    const Attention *attention = &task->attention;
+    int64_t count = estimate_size(task->context, steps);
+    if (task->lanes == 1)
+        return NULL;
+    Node *keys =
+        attention->dot ? fetch_operand(task, attention->key, attention->feature_axis, half, step, count) : NULL;
+    Node *values = fetch_operand(task, attention->value, attention->column_axis, half, step, count);
+    return make_sequence(task->context, NODES(keys, values));
 }

@@ -15,6 +15,10 @@ Node *at_position(Node *expression, Node *axis, Node *position) {
     return simplify(axis->context, node_substitute(axis->context, expression, &axis, &position, 1));
 }
 
+Node *kept_inside(const IndexRange *span, Node *place) {
+    return LEAST(place, MINUS(span->count, 1));
+}
+
 Node *block_row(const AttentionTask *task, Node *row) {
     return PLUS(task->strip_row, row);
 }
@@ -117,25 +121,42 @@ Node *zero_padded(Node *expression, Node *axis, Node *position) {
     return IF_THEN_ELSE(is_inside, at_position(expression, axis, position), 0);
 }
 
-/* In the upper half. Ties go away from zero, which takes one addition. */
-static Node *rounded_bits(Node *vector, bool keeps_nan) {
-    enum { HALF_OF_LAST_PLACE = 0x8000, QUIET_NAN = 0x7fc00000 };
-    Node *bits = PLUS(make_reinterpret(vector->context, DTYPE_UINT(32), vector), HALF_OF_LAST_PLACE);
-    return keeps_nan ? SELECT(MATH(IS_NAN, vector), QUIET_NAN, bits) : bits;
+Node *features_at(const AttentionTask *task, Node *expression, Node *axis, Node *vector) {
+    VectorRun run = run_from(task, TIMES(vector, task->lanes), NULL);
+    return vectorize_value(&run.lanes, zero_padded(expression, axis, run.position));
 }
 
-Node *pack_terms(const AttentionTask *task, Node *const *vectors, bool keeps_nan) {
+Node *sum_each(Context *context, Node **vectors, int count) {
+    int low[MOST_WIDENED_LANES], high[MOST_WIDENED_LANES], lanes = vectors[0]->dtype.lanes;
+    for (int bit = 1; bit < count; bit *= 2) {
+        for (int lane = 0; lane < lanes; lane++) {
+            low[lane] = lane & bit ? lanes + lane : lane;
+            high[lane] = low[lane] ^ bit;
+        }
+        for (int i = 0; i < count / bit; i += 2)
+            vectors[i / 2] = PLUS(make_shuffle(context, vectors + i, 2, low, lanes),
+                                  make_shuffle(context, vectors + i, 2, high, lanes));
+    }
+    for (int half = lanes / 2; half >= count; half /= 2)
+        vectors[0] = PLUS(make_lanes(context, vectors, 1, 0, half), make_lanes(context, vectors, 1, half, half));
+    return vectors[0];
+}
+
+Node *carry_on(const Accumulator *carried, Node *value) {
+    return store_vector(carried->registers, make_index(value->context, 0), value);
+}
+
+Accumulator carry(const AttentionTask *task, NodeList *statements, Node *initial) {
     Context *context = task->context;
-    if (task->terms == 1)
-        return vectors[0];
-    Node *low = rounded_bits(vectors[0], keeps_nan), *high = rounded_bits(vectors[1], keeps_nan);
-    low = MATH(SHIFT_RIGHT, low, 16);
-    high = MATH(BITWISE_AND, high, 0xffff0000);
-    return make_reinterpret(context, task->dtype, MATH(BITWISE_OR, low, high));
+    Accumulator carried = {make_registers(context, task->dtype, task->lanes), NULL};
+    carried.value = load_vector(task, carried.registers, make_index(context, 0));
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, carried.registers));
+    LIST_PUSH(context->arena, statements, carry_on(&carried, make_broadcast(context, initial, task->lanes)));
+    return carried;
 }
 
 Node *has_few_rows(const AttentionTask *task) {
-    return simplify(task->context, LESS(count_points(task->context, task->attention.row_axes), task->tile.rows));
+    return simplify(task->context, AT_MOST(count_points(task->context, task->attention.row_axes), MOST_FEW_ROWS));
 }
 
 Node *emit_by_rows(const AttentionTask *task, Phase *for_few, Phase *for_many) {
