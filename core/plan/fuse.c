@@ -140,6 +140,21 @@ static bool can_take_reduction(Context *context, const Value *user, Node *load) 
            !is_guarded(context, user, load) && has_affine_indices(context, user, load);
 }
 
+/* Whether the user takes each dimension whole, and does not deal one out among several of its own, as a shuffle of
+ * pixels does. A ragged stage computes many points at once, and only vectors along a whole dimension suit it. */
+static bool keeps_dimensions(Context *context, const Value *user, Node *load) {
+    const Node *stage = split_for(context, user, load);
+    load = stage_value(stage);
+    for (size_t i = LOAD_INDICES; i < load->count; i++) {
+        int axes = 0;
+        NODE_FOR_EACH (axis, stage_axes(stage))
+            axes += node_uses(context, load->operands[i], *axis);
+        if (axes > 1)
+            return false;
+    }
+    return true;
+}
+
 /* Whether a value should stay out of a guard, so that it can follow a reduction as its epilogue. A dear function
  * always should, since it is slow under a guard. A cheap one need not if the reduction's result stays in memory for
  * others anyway. */
@@ -163,6 +178,8 @@ static bool should_compute_in(Graph *graph, const Value *value, const Value *use
         (value->traits.is_ragged && user->stage->summary & HAS_REDUCE))
         return false;
     Node *load = loads->items[0];
+    if (value->traits.is_ragged && !keeps_dimensions(context, user, load))
+        return false;
     if (value->stage->summary & HAS_REDUCE || value->traits.is_ragged)
         return reads_once(context, user, load, value) && can_take_reduction(context, user, load);
     /* Inlining what could follow a reduction into padding or a concatenation would leave the reduction bare. */
@@ -364,6 +381,20 @@ static void drop_repeated_users(Value *value) {
     value->fusion.users.count = kept;
 }
 
+/* Whether it picks among pieces, and lies in memory for one of its users whatever the others do. They then read it
+ * there too, or a chain of concatenations would nest its tests ever deeper. A GPU would rather not wait for it. */
+static bool is_joined_anyway(Graph *graph, const Value *value, Nature nature) {
+    bool chooses = nature == PIECES && stage_value(value->stage)->kind == NODE_IF_THEN_ELSE;
+    if (!chooses || graph->machine->is_gpu || value->is_constant || value->fusion.users.count < 2)
+        return false;
+    LIST_FOR_EACH (user, &value->fusion.users) {
+        NodeList loads = loads_of(graph->context, *user, value);
+        if (loads.count && !should_inline(graph, value, nature, *user, &loads))
+            return true;
+    }
+    return false;
+}
+
 /* Returns whether the value is still needed. */
 static bool fuse_value(void *state, Value *value) {
     Graph *graph = state;
@@ -372,6 +403,10 @@ static bool fuse_value(void *state, Value *value) {
     Nature nature = nature_of(graph, value);
     bool needed = value->is_pinned || value->band.whole;
     drop_repeated_users(value);
+    if (is_joined_anyway(graph, value, nature)) {
+        note_reads(graph, &reads, value);
+        return true;
+    }
     LIST_FOR_EACH (user, &value->fusion.users) {
         NodeList loads = loads_of(context, *user, value);
         if (!loads.count)

@@ -114,6 +114,8 @@ bool group_choose_block(Graph *graph, Group *group, double row_cycles) {
     group->block = 1;
     if (!allows_blocks(graph, group))
         return tile == 1;
+    if (bounds_of(context, group->blocked).high < tile) /* Another member has split the rows that a tile wants. */
+        return false;
     if (tile == 1) {
         Node *are_short = when_rows_are_short(graph, group, row_cycles);
         group->block = node_is_integer(are_short, 0) ? 1 : SHORT_ROWS_BLOCK;

@@ -161,6 +161,7 @@ static void arrange_value(Graph *graph, Value *value, Steps *steps) {
     } else {
         choose_layout(graph, value, vector);
         flatten_store(context, value);
+        order_rows(graph, value);
         order_reduction(graph, value);
         arrange_helpers(graph, value, steps);
     }

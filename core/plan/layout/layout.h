@@ -28,6 +28,11 @@ void plan_product(Graph *graph, Value *value);
 /* Sorts the axes of a flat stage's REDUCE, outermost first. Its vector axis must have been chosen. */
 void order_reduction(Graph *graph, Value *value);
 
+/* rows.c */
+
+/* Orders the axes of a flat product so that its tiles take their rows along a long one. */
+void order_rows(Graph *graph, Value *value);
+
 /* pack.c */
 
 /* Redirects the stage's loads to copies that suit its vector axis. Returns the copies. */
