@@ -15,7 +15,7 @@ typedef struct {
     Node *copy; /* The GLOBAL of the entry as it was, which calls inside the module go to. */
 } Exposer;
 
-/* A name that is bound again means its last value. */
+/* A name that is bound again means its last value. A weight can be asked for by name, but is not among `variables`. */
 static void find_tensors(Context *context, const Node *statement, NodeList *variables, Map *by_name) {
     if (statement->kind == NODE_SEQUENCE || statement->kind == NODE_DATAFLOW)
         NODE_FOR_EACH (inner, statement)
@@ -24,7 +24,9 @@ static void find_tensors(Context *context, const Node *statement, NodeList *vari
         return;
     Node *variable = statement->operands[BIND_VARIABLE];
     if (variable->name && type_of(context, variable)->kind == NODE_TENSOR_TYPE) {
-        LIST_PUSH(context->arena, variables, variable);
+        bool is_weight = statement->kind == NODE_MATCH_CAST && statement->operands[BIND_VALUE]->kind == NODE_CONSTANT;
+        if (!is_weight)
+            LIST_PUSH(context->arena, variables, variable);
         map_put_string(by_name, variable->name, variable);
     }
 }

@@ -52,7 +52,7 @@ void dims_require_used(Diagnostics *diagnostics, const DimList *dims) {
     Strings names = {(const char **)dims->names, dims->name_count, 0};
     LIST_FOR_EACH (dim, &dims->given)
         if (!dim->is_used)
-            diagnostics_fail(diagnostics, NO_LOCATION, "--dim %s: no public Relax function has a size of that name%s",
+            diagnostics_fail(diagnostics, NO_LOCATION, "--dim %s: the model has no symbolic size of that name%s",
                              dim->name, choices_text(diagnostics->arena, dim->name, "sizes", &names));
 }
 

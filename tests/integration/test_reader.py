@@ -339,7 +339,7 @@ def test_dim_fixes_or_bounds_a_size(tenon):
             assert "main" in tenon.run_fails(library, np.ones((n, n * 2), "int8"))
     assert "leave it no value; it is at most" in tenon("build", path, "--dim", "n=10", "-o", "libm.so", status=1).stderr
     assert (
-        "has a size of that name; the sizes are n"
+        "no symbolic size of that name; the sizes are n"
         in tenon("build", path, "--dim", "m=3", "-o", "libm.so", status=1).stderr
     )
 

@@ -81,6 +81,16 @@ def test_dump_stays_in_its_folder(tenon):
     assert_close(np.tanh(np.load(tenon.folder / "out/.._block_hidden.npy") / 2), np.load(tenon.folder / "out/0.npy"))
 
 
+def test_dump_gives_a_weight_only_by_its_name(tenon):
+    x, weight = array(2, 4), array(4, 4)
+    save_onnx(tenon, onnx_model("y = MatMul(x, w)", {"x": x}, {"w": weight}))
+    np.save(tenon.folder / "x.npy", x)
+    tenon("run", "model.onnx", "x.npy", "--dump", "all", "-o", "all")
+    assert sorted(path.name for path in (tenon.folder / "all").iterdir()) == ["0.npy", "y.npy"]
+    tenon("run", "model.onnx", "x.npy", "--dump", "w", "-o", "one")
+    assert_close(np.load(tenon.folder / "one/w.npy"), weight)
+
+
 def test_dump_passes_over_checks_of_sizes(tenon):
     x = array(3, 2)
     save_onnx(tenon, onnx_model("flat = Squeeze(x) y = Neg(flat)", {"x": x}, shapes={"x": "n,2"}))
