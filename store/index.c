@@ -52,9 +52,9 @@ struct Index {
     int trouble; /* SQLite's code for the first failure that was not damage, or 0. */
 };
 
-/* A full disk or a busy neighbour passes, and what SQLite objects to afterwards, such as a table that could not be
- * made, follows from that. The store has seen that the file may be written, so one that is read-only has a damaged
- * header. */
+/* Tells damage, for which the index is started again, from trouble that passes, such as a full disk or a lock. An
+ * error that follows trouble, such as a table that could not be made, is no sign of damage. SQLITE_READONLY is one: the
+ * store has checked that it may write the file, so the file's header must be wrong. */
 static int note_result(Index *index, int result) {
     switch (result) {
     case SQLITE_OK:
@@ -137,7 +137,7 @@ static void disconnect(void *data, size_t size) {
     *index = (Index){.arena = index->arena, .path = index->path, .mode = index->mode};
 }
 
-/* Starts a damaged index again, or follows a neighbour that has done so. */
+/* Starts a damaged index again. If another process has done that already, this opens the new file. */
 static void repair(Index *index) {
     int moved = 0;
     sqlite3_file_control(index->database, "main", SQLITE_FCNTL_HAS_MOVED, &moved);

@@ -32,7 +32,8 @@ Piece store_adopt(Store *store, RowKind kind, Hash key, const char *path, Hash d
 const char *store_folder(Store *store, Hash key);
 void store_count_folder(Store *store, Hash key, uint64_t size);
 
-/* Facts */
+/* Facts. A fact is a few bytes that are slow to find, such as the hashes of a file's weights. Its question is a hash of
+ * all that the answer depends on. */
 
 /* `data` is NULL if the answer is not known. */
 Bytes store_recall(Store *store, Hash question);
