@@ -27,7 +27,8 @@ static bool is_header(Bytes file) {
     return starts_with(file, "/* The functions of the library `") && holds(file, "Tenon writes this file");
 }
 
-/* Fewer than one hash in a hundred million repeats so many bytes, while small numbers and padding mostly do. */
+/* The bytes of a hash are mostly different, while small numbers and padding repeat theirs. Fewer than one hash in a
+ * hundred million has more repeats than this allows. */
 static bool looks_like_hash(const unsigned char *bytes) {
     enum { MOST_REPEATS = 6 };
     int repeats = 0;
@@ -131,7 +132,7 @@ bool claim_recognizes(Command *command, const char *path, ClaimKind kind) {
 
 /* Claims */
 
-static void spare(const Command *command, const char *path, const char *place, const Strings *inputs) {
+static void refuse_among(const Command *command, const char *path, const char *place, const Strings *inputs) {
     LIST_FOR_EACH (input, inputs)
         if (file_is_same(place, *input))
             command_misused(command, "the input '%s' would be overwritten by the output '%s'; name another output",
@@ -139,13 +140,13 @@ static void spare(const Command *command, const char *path, const char *place, c
 }
 
 /* Some files on the command line are read only after a build, such as the arrays of `tenon run`. */
-static void spare_inputs(const Command *command, const char *path, const char *place) {
-    spare(command, path, place, &command->diagnostics->files_read);
-    spare(command, path, place, &command->operands);
-    spare(command, path, place, &command->options[OPTION_EXPECT]);
+static void refuse_inputs(const Command *command, const char *path, const char *place) {
+    refuse_among(command, path, place, &command->diagnostics->files_read);
+    refuse_among(command, path, place, &command->operands);
+    refuse_among(command, path, place, &command->options[OPTION_EXPECT]);
 }
 
-static void spare_stranger(Command *command, const char *path, const char *place, ClaimKind kind) {
+static void refuse_foreign_file(Command *command, const char *path, const char *place, ClaimKind kind) {
     FileStamp present = file_stamp(place);
     if (present.exists && kind == CLAIM_NEW)
         diagnostics_fail(command->diagnostics, NO_LOCATION,
@@ -161,7 +162,7 @@ void claim_output(Command *command, const char *path, ClaimKind kind) {
     if (!path)
         return;
     const char *place = path_resolve(command->diagnostics, path);
-    spare_inputs(command, path, place);
+    refuse_inputs(command, path, place);
     if (file_is_folder(place))
         diagnostics_fail(command->diagnostics, NO_LOCATION, "cannot write %s: it is a folder", path);
     if (file_is_stream(path))
@@ -170,5 +171,5 @@ void claim_output(Command *command, const char *path, ClaimKind kind) {
     if (other)
         command_misused(command, "the outputs '%s' and '%s' are one file; name another", other, path);
     map_put_string(&command->outputs, place, (void *)path);
-    spare_stranger(command, path, place, kind);
+    refuse_foreign_file(command, path, place, kind);
 }

@@ -63,8 +63,8 @@ static bool keep_off_this_core(pthread_attr_t *attributes) {
 void startup_rehearse(const Target *target) {
     static void *filler;
     pthread_attr_t attributes;
-    if (filler || target->kind != TARGET_LLVM || platform_is_foreign(target->platform) ||
-        pthread_attr_init(&attributes))
+    bool has_rehearsed = filler, is_for_here = target->kind == TARGET_LLVM && !platform_is_foreign(target->platform);
+    if (has_rehearsed || !is_for_here || pthread_attr_init(&attributes))
         return;
     filler = use_huge_heap();
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);

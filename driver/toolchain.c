@@ -13,7 +13,7 @@
 
 #define SYSROOT "--sysroot"
 
-/* The program itself comes first. Its notes hold the linker's hash of the whole file. */
+/* `dl_iterate_phdr` starts with the program itself, whose notes hold the build ID. Returning 1 stops it there. */
 static int hash_notes(struct dl_phdr_info *program, size_t size, void *state) {
     Hash *hash = state;
     (void)size;

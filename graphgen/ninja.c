@@ -1,5 +1,9 @@
 /* Starting a process and warming LLVM up cost as much as a small kernel, so an edge takes several tasks. Batches
- * shrink as the work left does, which keeps every core busy to the end. */
+ * shrink as the work left does, which keeps every core busy to the end. A batch of the units A and B is two edges:
+ *
+ *     build A.tir: legalize A.units
+ *     build A.o B.o: codegen A.tir
+ */
 #include "graphgen/ninja.h"
 
 #include <math.h>
@@ -48,10 +52,13 @@ static Tasks next_batch(Tasks *rest, double *left, int jobs, double shortest) {
     double share = *left / (BATCHES_PER_JOB * jobs), taken = 0;
     share = fmin(fmax(share, shortest), LONGEST_BATCH);
     Tasks batch = {.items = rest->items};
-    do
-        taken += batch.items[batch.count++]->estimate;
-    while (batch.count < rest->count && batch.items[batch.count]->kind == batch.items[0]->kind &&
-           taken + batch.items[batch.count]->estimate <= share);
+    for (; batch.count < rest->count; batch.count++) {
+        const Task *next = rest->items[batch.count];
+        bool fits = next->kind == rest->items[0]->kind && taken + next->estimate <= share;
+        if (batch.count && !fits)
+            break;
+        taken += next->estimate;
+    }
     *rest = (Tasks){.items = rest->items + batch.count, .count = rest->count - batch.count};
     *left -= taken;
     return batch;

@@ -1,4 +1,8 @@
-/* A job is the stream of a LIST, since a stream leaves CONSTANTs and FOLDs out. */
+/* A weight is computed in another process, from a *job* that describes it. A stream (core/ir/stream.h) leaves CONSTANTs
+ * and FOLDs out, so the job spells them as nested LISTs, and is the stream of those:
+ *
+ *     FOLD(pack, w)    =>    [its size, pack, [[w's size, "HASH.data", "model.safetensors", w's offset]]]
+ */
 #include "graphgen/weights.h"
 
 #include "core/arithmetic/evaluate.h"

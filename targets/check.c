@@ -81,8 +81,8 @@ static WalkStep check_load(void *state, Node *node) {
     const Checker *checker = state;
     bool is_guarded =
         node->kind == NODE_IF_THEN_ELSE || node->kind == NODE_SELECT || node->kind == NODE_AND || node->kind == NODE_OR;
-    if (is_guarded || node->kind == NODE_VARIABLE || node->kind == NODE_OPAQUE ||
-        node_is_intrinsic(node, INTRINSIC_ADDRESS_OF))
+    bool may_only_point = node->kind == NODE_OPAQUE || node_is_intrinsic(node, INTRINSIC_ADDRESS_OF);
+    if (is_guarded || may_only_point || node->kind == NODE_VARIABLE)
         return WALK_PRUNE;
     if (node->kind == NODE_LOAD && !node->operands[LOAD_MASK])
         check_access(checker, node->operands[LOAD_BUFFER], node->operands + LOAD_INDICES);
@@ -98,8 +98,8 @@ static void check_accesses(Checker *checker, Node *statement) {
             check_accesses(checker, statement->operands[i]);
     } else if (statement->kind == NODE_FOR) {
         Node *body = statement->operands[FOR_BODY];
-        if (statement->operands[FOR_EXTENT]->summary || statement->operands[FOR_START]->summary ||
-            body_may_leave(context, body))
+        bool depends_on_data = statement->operands[FOR_EXTENT]->summary || statement->operands[FOR_START]->summary;
+        if (depends_on_data || body_may_leave(context, body))
             return;
         LIST_PUSH(context->arena, &checker->loops, statement);
         check_accesses(checker, body);
@@ -124,7 +124,7 @@ static void check_call(const Checker *checker, const Node *call) {
         CHECK_ERROR(checker, "this call cannot pass or return a vector; pass the address of its lanes");
 }
 
-/* Whether a thread may need what this store puts in shared memory in a later thread. */
+/* Whether a thread may read what a later thread's store puts in shared memory. A CPU runs the threads in order. */
 static bool feeds_others(Context *context, Node *loop, Node *store) {
     Node *thread = loop->operands[FOR_VARIABLE], *buffer = store->operands[STORE_BUFFER];
     Node *own = element_of(context, store);

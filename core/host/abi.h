@@ -29,8 +29,8 @@ struct TenonFrame {
     /* Runs the unit that fills one of this unit's slots. */
     int32_t (*call)(TenonFrame *frame, int64_t slot, const TenonWord *arguments);
 
-    /* Memory aligned to 64 bytes, or NULL. It is released in the reverse order, or for a failing unit by the runtime.
-     */
+    /* Memory aligned to 64 bytes, or NULL. A unit releases its memory in the reverse order of allocation. If the unit
+     * fails, the runtime does that. */
     void *(*allocate)(TenonFrame *frame, int64_t bytes);
     void (*release)(TenonFrame *frame, void *memory);
 

@@ -18,7 +18,8 @@ enum { MOST_JOINS = 8 };
 
 /* Liveness */
 
-/* Whether an event can run after an earlier one in that region, on the same trip. */
+/* Whether the event `later` can run after an event of the region, on the same trip. It cannot if it is in the other arm
+ * of an `if` around the region, or if a REPEAT comes between the two. */
 static bool can_follow(const Region *region, size_t later) {
     for (; later > region->end; region = region->outer)
         if (region->repeats || later <= region->construct_end)
@@ -40,6 +41,8 @@ static bool is_live_after(const Storage *storage, const Storage *copy, int joins
     return false;
 }
 
+/* Whether `copy` may take the storage's place. Only the function's own memory may be written, and only once it is dead.
+ */
 static bool can_overwrite(const Storage *storage, const Storage *copy, int joins_left) {
     if (storage->kind != STORAGE_JOINED)
         return (storage->kind == STORAGE_PLANNED || storage->kind == STORAGE_CARRIED) &&
@@ -75,9 +78,8 @@ typedef struct {
     const Carried *carried;
 } Destination;
 
-/* A result's memory is claimed only once, so a tensor that a loop makes again and again cannot lie in it. A loop's
- * buffer of fixed size only takes a tensor that is known to have that size, since it is written before any check runs.
- */
+/* A result's memory is claimed only once, so a tensor that each trip of a loop makes cannot lie in it. A loop's buffer
+ * of fixed size is written before any check runs, so it takes only a tensor that is known to have that size. */
 static bool suits(const Storage *storage, Destination destination) {
     if (!destination.carried)
         return !storage->region->loop;
@@ -100,6 +102,7 @@ static void compute_in(Trace *trace, Destination destination, const TracedValue 
     storage->offset = make_index(trace->context, 0);
 }
 
+/* Whether the tensor starts where `wanted` does, whichever arms its `if`s take. */
 static bool lies_in(const TracedValue *tensor, const Storage *wanted, int joins_left) {
     const Storage *storage = container_of(tensor);
     if (!storage || storage->kind != STORAGE_JOINED)

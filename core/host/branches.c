@@ -14,7 +14,7 @@ static void join_storage(Trace *trace, Storage *joined, int side, TracedValue *v
     joined->sides[side].value = value;
     joined->sides[side].region = arm;
     LIST_PUSH(trace->arena, &storage->joins, joined);
-    storage->uses.items[storage->uses.count - 1] = arm->end; /* It is handed over there, and not after the `if`. */
+    storage->uses.items[storage->uses.count - 1] = arm->end; /* Its SET runs there, and not after the `if`. */
 }
 
 static TracedValue *join_leaves(Trace *trace, Region *const arms[2], TracedValue *a, TracedValue *b) {

@@ -149,7 +149,7 @@ static TracedValue *rank(Trace *trace, const Node *call) {
     return field(trace, call, value_rank(trace, argument_of_kind(trace, call, 0, VALUE_IS_TENSOR)));
 }
 
-/* The product of the sizes whose dimension compares so with the call's axis. */
+/* The product of the sizes whose axis is EQUAL to the call's, which is that size, or GREATER, which is the stride. */
 static TracedValue *sizes_at_axis(Trace *trace, const Node *call, NodeKind comparison) {
     Context *context = trace->context;
     const TracedValue *tensor = argument_of_kind(trace, call, 0, VALUE_IS_TENSOR);
@@ -183,6 +183,7 @@ static TracedValue *element_offset(Trace *trace, const Node *call) {
 
 /* Effects */
 
+/* Appends a value to an event's text, with `{}` and an operand for each part that only the call knows. */
 static void show(Trace *trace, Event *event, Text *text, const TracedValue *value) {
     value_limit(trace, ++trace->new_values);
     if (value_is_leaf(value)) {

@@ -20,6 +20,7 @@
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
+#include "core/passes/module.h"
 #include "core/passes/updates.h"
 #include "core/plan/kernel.h"
 #include "core/plan/plan.h"
@@ -50,8 +51,9 @@ typedef struct {
     Map layers;    /* By INVOKE. */
     Map in_place;  /* What stands for an INVOKE that updates. */
     Map growths;   /* By argument, and by result. */
-    Map *kernels;  /* Equal layers share theirs: a LIST of the writer and the reader, by the old one and the number of
-                      layers. */
+    /* What `make_kernels` gave, by the old kernel and the number of layers, so that equal layers share their kernels.
+     */
+    Map *kernels;
     NodeList statements;
 } CacheRewriter;
 
@@ -158,12 +160,17 @@ static bool add_layer(const CacheRewriter *rewriter, Growth *growth, ElementRang
     return true;
 }
 
+/* For a result that is a stack, perhaps reshaped: each index of the stack's first axis must be a layer. */
 static bool add_stacked_layers(const CacheRewriter *rewriter, Growth *growth) {
     Context *context = rewriter->context;
     ElementRange stack = range_origin(&rewriter->producers, (ElementRange){growth->result, make_index(context, 0)});
     const Node *sizes = sizes_of(context, stack.tensor), *count = sizes && sizes->count ? item_of(sizes, 0) : NULL;
-    if (!node_is(count, NODE_INTEGER) || count->value.integer > MOST_LAYERS || !prove(context, EQUAL(stack.start, 0)) ||
-        !prove_equal(context, make_product(context, sizes), make_product(context, sizes_of(context, growth->result))))
+    if (!node_is(count, NODE_INTEGER) || count->value.integer > MOST_LAYERS)
+        return false;
+    Node *result_count = make_product(context, sizes_of(context, growth->result));
+    bool is_whole_stack =
+        prove(context, EQUAL(stack.start, 0)) && prove_equal(context, make_product(context, sizes), result_count);
+    if (!is_whole_stack)
         return false;
     for (int64_t i = 0; i < count->value.integer; i++)
         if (!add_layer(rewriter, growth, range_source(&rewriter->producers, stack.tensor, make_index(context, i)),
@@ -192,14 +199,15 @@ static bool changes_little(Context *context, const Update *update) {
            changed->value.integer <= all->value.integer / LEAST_KEPT;
 }
 
-/* A chain of updates from a parameter to the result. */
+/* If a chain of small updates leads from a parameter to the result, each of them is made in place. */
 static void find_updates(CacheRewriter *rewriter, Node *result) {
     Context *context = rewriter->context;
     LIST(Update) chain = {0};
-    for (Update update; find_update(rewriter, result, &update) && update_keeps_type(context, &update) &&
-                        changes_little(context, &update);
-         result = update.source)
+    for (Update update; find_update(rewriter, result, &update); result = update.source) {
+        if (!update_keeps_type(context, &update) || !changes_little(context, &update))
+            break;
         LIST_PUSH(context->arena, &chain, update);
+    }
     for (size_t i = 0; i < chain.count && node_index_of(rewriter->parameters, result) >= 0; i++)
         map_put(&rewriter->in_place, chain.items[i].invoke, update_in_place(context, &chain.items[i]));
 }
@@ -349,7 +357,7 @@ Node *keep_caches_in_place(Context *context, Node *module) {
     NodeList kept = {0};
     NODE_FOR_EACH (definition, definitions) {
         Node *function = (*definition)->operands[DEFINITION_FUNCTION];
-        if (function->kind == NODE_FUNCTION && !(function->value.integer & FUNCTION_PRIVATE))
+        if (is_public_function(function))
             function = keep_in_function(context, function, &kernels);
         LIST_PUSH(context->arena, &kept, node_with(context, *definition, DEFINITION_FUNCTION, function));
     }

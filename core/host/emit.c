@@ -23,14 +23,14 @@ typedef struct {
     Node *buffer;        /* The locals. */
     NodeList statements; /* Of the innermost region. */
     size_t run_start, next;
-    size_t awaited; /* Code that is added now needs the locals that the steps before this one have filled. */
-    Map locals,
-        guarded[2];     /* By expression: its local; and whether it is checked, as a plain scalar [0] or a size [1]. */
-    Map checked;        /* The conditions that guard those. */
+    size_t awaited;     /* Code that is added now needs the locals that the steps before this one have filled. */
+    Map locals;         /* The local that holds each expression. */
+    Map guarded[2];     /* The expressions that have their CHECKs: as a plain scalar [0], and as a size [1]. */
+    Map checked;        /* The conditions of those CHECKs. */
     Map computed;       /* The expressions, and their parts, for which there is code. */
-    StorageList *dying; /* By event. */
-    StorageList dead;   /* Waiting for the end of an `if` or a loop. */
-    StorageList owned;  /* Those of that kind that are made in a loop. */
+    StorageList *dying; /* For each event, the allocations that it is the last to use. */
+    StorageList dead;   /* Those whose RELEASE waits for the end of an `if` or a loop. */
+    StorageList owned;  /* The STORAGE_OWNED that are made in a loop. */
 } HostEmitter;
 
 /* Host code */
@@ -98,7 +98,8 @@ static Node *load_shared(void *state, Node *node) {
     const SubexpressionNamer *sharing = state;
     HostEmitter *emitter = sharing->emitter;
     bool fits_word = dtype_equal(node->dtype, DTYPE_INDEX) || dtype_equal(node->dtype, DTYPE_BOOL);
-    if (node->kind == NODE_VARIABLE || node == sharing->whole || !fits_word || node->depth < LEAST_SHARED_DEPTH)
+    bool is_small = node->kind == NODE_VARIABLE || node->depth < LEAST_SHARED_DEPTH;
+    if (is_small || node == sharing->whole || !fits_word)
         return load_symbol(emitter, node);
     if (map_get(&emitter->computed, node))
         return CAST(node->dtype, load_local(emitter, local_with(emitter, node)));
@@ -135,8 +136,8 @@ static int32_t local_with(HostEmitter *emitter, Node *value) {
 /* A step adds a constant itself, so values that differ only by one share a local. A float is its bits. */
 static ProgramOperand scalar_operand(HostEmitter *emitter, Node *value) {
     ProgramOperand result = {.constant = -1};
-    if (value->kind == NODE_ADD && dtype_equal(value->dtype, DTYPE_INDEX) &&
-        value->operands[BINARY_RIGHT]->kind == NODE_INTEGER) {
+    bool is_sum = value->kind == NODE_ADD && dtype_equal(value->dtype, DTYPE_INDEX);
+    if (is_sum && value->operands[BINARY_RIGHT]->kind == NODE_INTEGER) {
         result.operand.constant = value->operands[BINARY_RIGHT]->value.integer;
         value = value->operands[BINARY_LEFT];
     }
@@ -276,7 +277,7 @@ static void emit_segment(HostEmitter *emitter, const Event *event) {
         (is_first ? emit_workspace : emit_area)(emitter, segment->area);
 }
 
-/* A planned storage that lies inside no other is a result. */
+/* Gets a new tensor its memory and its first contents. One that lies inside no other storage is a result. */
 static void emit_birth(HostEmitter *emitter, Storage *storage) {
     Context *context = emitter->context;
     if (!storage->inside) {

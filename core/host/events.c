@@ -1,10 +1,8 @@
-/* The parts of a trace: symbols, events, checks and storages. */
+/* The symbols, events, segments and regions of a trace. */
 #include "core/host/trace.h"
 
 #include "core/arithmetic/simplify.h"
-#include "core/host/hazard.h"
 #include "core/ir/notation.h"
-#include "core/ir/print.h"
 #include "core/relax/types/type.h"
 
 typedef struct {
@@ -61,7 +59,7 @@ static bool is_in_locals(const void *state, const Node *symbol) {
     return (size_t)trace_local_of(range->trace, symbol) < range->end;
 }
 
-static bool uses_only_locals_before(const Trace *trace, Node *expression, size_t end) {
+bool trace_uses_only_locals_before(const Trace *trace, Node *expression, size_t end) {
     return uses_only(trace->context, expression, (VariableSet){is_in_locals, &(LocalRange){trace, end}});
 }
 
@@ -69,7 +67,7 @@ bool trace_is_from_entry(Trace *trace, Node *expression) {
     bool *known = map_get(&trace->from_entry, expression);
     if (!known) {
         known = ARENA_NEW(trace->arena, bool, 1);
-        *known = uses_only_locals_before(trace, expression, trace->entry_symbols.count);
+        *known = trace_uses_only_locals_before(trace, expression, trace->entry_symbols.count);
         map_put(&trace->from_entry, expression, known);
     }
     return *known;
@@ -148,136 +146,4 @@ void trace_close_region(Trace *trace) {
     trace->region->is_open = false;
     trace->region->end = trace->events.count;
     trace->region = trace->region->outer;
-}
-
-/* Outside any `if` or loop, what follows from the arguments alone can be settled on entry. */
-static Segment *earliest_segment(Trace *trace, Node *expression) {
-    bool on_entry = !trace->region->outer && trace_is_from_entry(trace, expression);
-    return on_entry ? trace->segments.items[0] : trace_segment(trace);
-}
-
-static void check_in(Trace *trace, Segment *segment, TenonCheck status, Node *condition, const char *text,
-                     Node *const *shown, size_t count) {
-    Context *context = trace->context;
-    if (trace_recall(&trace->checked, condition) || prove(context, condition))
-        return;
-    trace_remember(trace, &trace->checked, condition, condition);
-
-    /* The step compares, so an equality needs no code of its own. */
-    bool is_equality = condition->kind == NODE_EQUAL && dtype_is_integer(condition->operands[BINARY_LEFT]->dtype);
-    Event *check = event_create(trace, TENON_ACTION_CHECK, status);
-    check->text = text;
-    event_add_size(trace, check, is_equality ? condition->operands[BINARY_LEFT] : condition);
-    event_add_size(trace, check, is_equality ? condition->operands[BINARY_RIGHT] : make_bool(context, true));
-    for (size_t i = 0; i < count; i++)
-        event_add_value(trace, check, value_create(trace, VALUE_IS_SCALAR, shown[i]));
-    LIST_PUSH(trace->arena, &segment->checks, check);
-}
-
-void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *text, Node *const *shown, size_t count) {
-    Node *all = MAKE(trace->context, NODE_LIST, condition, make_list(trace->context, shown, count));
-    check_in(trace, earliest_segment(trace, all), status, condition, text, shown, count);
-}
-
-const char *trace_quote(Trace *trace, const char *text) {
-    Text quoted = {.arena = trace->arena};
-    for (; *text; text++)
-        text_write(&quoted, *text == '{' ? "{{" : text, *text == '{' ? 2 : 1);
-    return text_string(&quoted);
-}
-
-const char *trace_quote_names(Trace *trace, const char *text) {
-    return trace_quote(trace, text_printable(trace->arena, text));
-}
-
-Storage *trace_storage(Trace *trace, StorageKind kind) {
-    size_t now = trace->events.count - 1;
-    Storage *storage = ARENA_NEW(trace->arena, Storage, 1);
-    storage->kind = kind;
-    storage->first = storage->last = now;
-    storage->region = trace->region;
-    if (kind == STORAGE_PLANNED)
-        storage->result = -1;
-    LIST_PUSH(trace->arena, &trace->storages, storage);
-    return storage;
-}
-
-Storage *trace_growing_storage(Trace *trace, const Loop *loop, int32_t local) {
-    Storage *storage = trace_storage(trace, STORAGE_GROWING);
-    storage->local = local;
-    storage->first = loop->outermost->entry;
-    storage->spanned_loop = loop->outermost;
-    trace->function->allocates = true;
-    return storage;
-}
-
-/* Whether computing and checking these sizes cannot fail. Only then may it be done before a loop that might never
- * make the tensor. */
-static bool is_harmless(Context *context, Node *shape) {
-    NODE_FOR_EACH (size, shape)
-        if (!prove(context, AT_LEAST(*size, 0)) || (*size)->summary || hazard_absence(context, FAILURE_DIVISION, *size))
-            return false;
-    return true;
-}
-
-/* A tensor that has the same shape on every trip is planned before its loop. NULL for any other. */
-static Segment *segment_before_loops(Trace *trace, Node *shape) {
-    const Region *region = trace->region;
-    Segment *segment = NULL;
-    if (!region->runs_each_trip || !is_harmless(trace->context, shape))
-        return NULL;
-    for (; region->runs_each_trip; region = region->outer) {
-        if (region != region->loop->region)
-            continue;
-        if (!uses_only_locals_before(trace, shape, region->loop->first_local))
-            return segment;
-        segment = region->loop->segment_before;
-    }
-    return !region->outer && trace_is_from_entry(trace, shape) ? trace->segments.items[0] : segment;
-}
-
-/* `hoisted` is the segment that needs the size, or NULL for the usual one. */
-static Node *checked_bytes(Trace *trace, const TracedValue *tensor, Segment *hoisted) {
-    Context *context = trace->context;
-    Node *type = make_tensor_type(context, tensor->dtype, tensor->node);
-    Node *bytes = trace_recall(&trace->tensor_bytes, type);
-    if (bytes)
-        return bytes;
-    double least = (double)dtype_bytes(tensor->dtype);
-    NODE_FOR_EACH (size, tensor->node) {
-        least *= (*size)->kind == NODE_INTEGER ? (double)(*size)->value.integer : 1;
-        trace_check(trace, TENON_CHECK_CONDITION, AT_LEAST(*size, 0), "a tensor would have the negative size {}", size,
-                    1);
-    }
-    if (least > (double)MAXIMUM_TENSOR_BYTES)
-        CONTEXT_FAIL(context, "a tensor of shape %s is larger than the limit of 16 TiB",
-                     node_text(context, tensor->node));
-    bytes = least < 0 ? make_index(context, 0) : value_bytes(trace, tensor);
-    Node *fits = AND(AT_LEAST(bytes, 0), AT_MOST(bytes, MAXIMUM_TENSOR_BYTES));
-    check_in(trace, hoisted ? hoisted : earliest_segment(trace, fits), TENON_CHECK_SIZE | TENON_CHECK_MEASURED, fits,
-             "a tensor is too large: the limit is 16 TiB", NULL, 0);
-    trace_remember(trace, &trace->tensor_bytes, type, bytes);
-    return bytes;
-}
-
-TracedValue *trace_allocate(Trace *trace, DataType dtype, Node *shape, TracedValue *source) {
-    TracedValue *tensor = value_create(trace, VALUE_IS_TENSOR, shape);
-    tensor->dtype = dtype;
-    Segment *hoisted = segment_before_loops(trace, shape);
-    Node *bytes = checked_bytes(trace, tensor, hoisted);
-    if (source)
-        trace_check(trace, TENON_CHECK_CONDITION, EQUAL(bytes, value_bytes(trace, source)),
-                    "a result that is computed in place differs in size from its argument", NULL, 0);
-
-    Event *birth = trace_event(trace, EVENT_BIRTH, 0);
-    Storage *storage = tensor->storage = birth->storage = trace_storage(trace, STORAGE_PLANNED);
-    storage->bytes = bytes;
-    storage->source = source;
-    if (source)
-        storage_use(trace, source->storage);
-    Segment *segment = bytes->kind == NODE_INTEGER ? trace->segments.items[0]
-                       : hoisted                   ? hoisted
-                                                   : earliest_segment(trace, bytes);
-    LIST_PUSH(trace->arena, &segment->storages, storage);
-    return tensor;
 }

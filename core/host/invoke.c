@@ -32,7 +32,8 @@ static void define_outputs(Trace *trace, const Node *invoke) {
     }
 }
 
-/* A weight that reaches a written spec, through an `if` or a recursive call, is copied at run time. */
+/* Marks the specs through which a kernel's write may reach a storage. If a weight arrives in one, through an `if` or a
+ * recursive call, the runtime copies it first. */
 static void note_written(Trace *trace, const Storage *storage) {
     trace->function->allocates |= storage->kind == STORAGE_WEIGHT;
     if (storage->kind != STORAGE_PARAMETER && storage->kind != STORAGE_JOINED)

@@ -2,6 +2,7 @@
 #include "core/host/program.h"
 
 #include "core/host/trace.h"
+#include "core/passes/module.h"
 #include "core/support/identifier.h"
 
 #include <string.h>
@@ -40,7 +41,8 @@ static size_t add_unit(Assembly *assembly, ProgramUnit unit) {
     return *place;
 }
 
-/* Stages are shared by all calls of an operator, so their own locations would mislead. */
+/* Notes the line of each statement, for run-time messages. A kernel of stages gets none: all calls of an operator share
+ * its stages, so their lines would mislead. */
 static void add_sites(Arena *arena, ProgramKernel *kernel, const Node *function, const NodeList *nodes) {
     for (size_t i = 0; i < nodes->count; i++) {
         const Node *node = nodes->items[i];
@@ -148,7 +150,7 @@ Program *program_create(Context *context, Node *module, StreamHints hints, bool 
         Node *global = (*definition)->operands[DEFINITION_GLOBAL],
              *function = (*definition)->operands[DEFINITION_FUNCTION];
         map_put(&assembly.definitions, global, function);
-        if (function->kind == NODE_FUNCTION && !(function->value.integer & FUNCTION_PRIVATE))
+        if (is_public_function(function))
             assembly_function(&assembly, global);
     }
     for (size_t i = 0; i < assembly.queue.count; i++)

@@ -80,7 +80,7 @@ typedef struct {
 typedef struct {
     const char *name;
     Location location;
-    bool is_public, is_kernel; /* The latter for the face of a PrimFunc. */
+    bool is_public, is_kernel; /* The latter if it only calls a public PrimFunc. */
     size_t unit;               /* Its host code. */
 
     LIST(ProgramSpec) specs; /* Its parameters, then those that its steps use. */
@@ -115,10 +115,10 @@ typedef struct {
     LIST(ProgramUnit) units;
     LIST(ProgramKernel) kernels;
     NodeList constants; /* The distinct CONSTANTs and FOLDs that steps use, in the order of first use. */
-    Map scanned;        /* Has those of them that some kernel goes through. Others are at most looked up in. */
+    Map scanned;        /* Those of them that some kernel reads in order, and not only at indices from data. */
     LIST(ProgramFunction *) functions;
     LIST(ProgramExternal) externals;
-    bool draws; /* Random keys. */
+    bool draws; /* It draws random numbers. */
 } Program;
 
 /* A dtype as locals and manifests hold it. */

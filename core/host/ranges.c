@@ -21,6 +21,7 @@ Node *sizes_for_caller(Context *context, Node *invoke, Node *sizes) {
     return node_rewrite(context, sizes, &(Rewriter){.before = as_passed, .state = invoke});
 }
 
+/* Replaces the load of a scalar that the script spells out, such as the index of a layer, by its value. */
 static Node *read_literal(void *invoke, Node *load) {
     Node *argument = load->count == LOAD_INDICES ? invoke_argument_for(invoke, load->operands[LOAD_BUFFER]) : NULL;
     bool is_literal = node_is(argument, NODE_CONSTANT) && !argument->value.tensor->name &&
@@ -34,8 +35,8 @@ ElementRange range_source(const Map *producers, Node *tensor, Node *layer) {
     const Node *statements =
         invoke ? statements_of(context, invoke->operands[INVOKE_FUNCTION]->operands[FUNCTION_BODY]) : NULL;
     Node *stage = statements && statements->count == 1 ? item_of(statements, 0) : NULL;
-    if (!node_is(stage, NODE_STAGE) || invoke->operands[INVOKE_SOURCES] ||
-        stage->operands[STAGE_INDICES] != stage_axes(stage))
+    bool fills_buffer = node_is(stage, NODE_STAGE) && stage->operands[STAGE_INDICES] == stage_axes(stage);
+    if (!fills_buffer || invoke->operands[INVOKE_SOURCES])
         return (ElementRange){0};
     Node *offset = flatten_indices(context, buffer_shape(stage->operands[STAGE_BUFFER]), stage_axes(stage)->operands);
     Node *pair = MAKE(context, NODE_LIST, rewrite_loads(context, stage_value(stage), read_literal, invoke), offset);

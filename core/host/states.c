@@ -55,8 +55,9 @@ static void gather_groups(Pairing *pairing) {
     Trace *trace = pairing->trace;
     const bool *is_taken = find_taken(trace);
     LIST_FOR_EACH (storage, &trace->storages) {
-        /* One that an `if` passes on may be returned too. */
-        bool is_free = (*storage)->kind == STORAGE_PARAMETER && !is_taken[(*storage)->spec] && !(*storage)->joins.count;
+        /* An argument that an `if` passes on may become a result. */
+        bool may_be_returned = (*storage)->joins.count;
+        bool is_free = (*storage)->kind == STORAGE_PARAMETER && !is_taken[(*storage)->spec] && !may_be_returned;
         TypeGroup *group = is_free ? group_of(pairing, &trace->function->specs.items[(*storage)->spec]) : NULL;
         if (group)
             LIST_PUSH(trace->arena, &group->arguments, *storage);

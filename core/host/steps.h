@@ -101,8 +101,8 @@ typedef enum {
     /* Gives the kernels that follow their scratch memory. The operands are its address and its size. */
     TENON_ACTION_SCRATCH,
 
-    /* Makes the buffer at the target local hold at least as many bytes as the operand says. It may lose its contents.
-     */
+    /* Makes the buffer at the target local hold at least as many bytes as the operand says. The buffer may lose its
+     * contents. */
     TENON_ACTION_GROW,
 
     /* Sets locals. The operands are pairs of a local's number and its new value, all read before any is written. */
@@ -118,8 +118,8 @@ typedef enum {
     TENON_ACTION_COUNT
 } TenonAction;
 
-/* The places of the operands, for the actions that have several. A last one in the plural stands for all that follow.
- */
+/* The places of the operands, for the actions that have several. If the last name is a plural, it stands for all the
+ * operands that follow. */
 enum { TENON_CHECK_LEFT, TENON_CHECK_RIGHT, TENON_CHECK_VALUES };
 enum { TENON_CLAIM_RESULT, TENON_CLAIM_BYTES };
 enum { TENON_COPY_DESTINATION, TENON_COPY_SOURCE, TENON_COPY_BYTES };

@@ -29,7 +29,7 @@ typedef struct Region {
     Loop *loop;           /* The innermost one that it is part of, or NULL. */
     size_t start, end;    /* The events that open and close it. */
     size_t construct_end; /* The EVENT_END of its `if` or loop. */
-    EventList exit;       /* Hands an arm's result over. */
+    EventList exit;       /* The SETs that end an arm, and give the `if` its value. */
     bool is_open;
     bool runs_each_trip; /* It is a loop's body, or an arm that leads to a REPEAT. */
     bool repeats;        /* Every path through it ends in a REPEAT. */
@@ -84,8 +84,8 @@ typedef enum {
     STORAGE_WEIGHT,
     STORAGE_OWNED,   /* Allocated by a step, and released after its last use. */
     STORAGE_GROWING, /* The same, but kept from trip to trip, and replaced only when it is too small. */
-    STORAGE_JOINED,  /* One of two, as an `if` went. */
-    STORAGE_CARRIED  /* One of a loop variable's two buffers, as the trips went. */
+    STORAGE_JOINED,  /* Stands for one of two others: that of the arm which an `if` took. */
+    STORAGE_CARRIED  /* Stands for one of a loop variable's two buffers, which swap on each trip. */
 } StorageKind;
 
 /* Memory that holds tensors. */
@@ -130,7 +130,7 @@ typedef enum {
     VALUE_IS_TUPLE,
     VALUE_IS_LITERAL,  /* A string, a dtype or None. */
     VALUE_IS_FUNCTION, /* The items are what it has captured. */
-    VALUE_IS_CHOICE    /* One of two functions, its items, as its node is true or false. */
+    VALUE_IS_CHOICE    /* A function that an `if` chose: the first item if the node is true, else the second. */
 } ValueClass;
 
 struct TracedValue {
@@ -281,7 +281,9 @@ int32_t trace_local_of(const Trace *trace, const Node *symbol);
 
 /* Gives a value a symbol, which the segment computes. `low` is its least value, or NULL. */
 Node *trace_define(Trace *trace, Segment *segment, Node *value, Node *low);
-bool trace_is_from_entry(Trace *trace, Node *expression); /* It has only symbols that the arguments fill. */
+/* Whether all symbols of an expression stand for locals before `end`, or for those that the arguments fill. */
+bool trace_uses_only_locals_before(const Trace *trace, Node *expression, size_t end);
+bool trace_is_from_entry(Trace *trace, Node *expression);
 
 Event *event_create(Trace *trace, int kind, size_t target);
 Event *trace_event(Trace *trace, int kind, size_t target); /* Creates and appends one. */
@@ -299,12 +301,22 @@ Segment *trace_segment(const Trace *trace); /* The latest. */
 Region *trace_open_region(Trace *trace, int event);
 void trace_close_region(Trace *trace);
 
-/* Checks a condition on sizes, as early as may be. The text shows `shown`, which are sizes too. */
+/* checks.c */
+
+/* The first segment at whose start the expression can be computed. */
+Segment *trace_earliest_segment(Trace *trace, Node *expression);
+
+/* Checks a condition on sizes, in that segment or as early as may be. Each `{}` of the text stands for one of `shown`,
+ * which are sizes too. */
+void trace_check_in(Trace *trace, Segment *segment, TenonCheck status, Node *condition, const char *text,
+                    Node *const *shown, size_t count);
 void trace_check(Trace *trace, TenonCheck status, Node *condition, const char *text, Node *const *shown, size_t count);
 
 /* Escapes braces, so that the text can stand in an event's. */
 const char *trace_quote(Trace *trace, const char *text);
 const char *trace_quote_names(Trace *trace, const char *text); /* The same, and printable. */
+
+/* storages.c */
 
 Storage *trace_storage(Trace *trace, StorageKind kind);
 

@@ -219,7 +219,8 @@ static Node *name_symbol(Trace *trace, Node *unnamed, const Node *variable, Node
     return symbol;
 }
 
-/* Proofs have relied on the variable's bounds, and kernels on its width. Past the checks, the trace may do so too. */
+/* Checks a value against the variable's bounds, on which proofs have relied, and against its width, on which kernels
+ * rely. Returns the value, as a symbol with those bounds where it can. */
 static Node *bounded_integer(Trace *trace, Node *variable, Node *value, TenonCheck status) {
     Context *context = trace->context;
     Node *number = CAST(DTYPE_INDEX, value);
@@ -234,9 +235,9 @@ static Node *bounded_integer(Trace *trace, Node *variable, Node *value, TenonChe
         Node *greatest = CAST(DTYPE_INDEX, make_identity(context, NODE_MINIMUM, variable->dtype));
         check_bound(trace, variable, number, NODE_LESS_EQUAL, greatest, status);
     }
-    /* Such a size would otherwise be worked out again in every offset and check that follows. */
-    if (node_is(low, NODE_INTEGER) && value->kind != NODE_VARIABLE && !size_is_plain(number) &&
-        !trace_is_from_entry(trace, number))
+    /* A long size gets a symbol, or it would be worked out again in every offset and check that follows. */
+    bool is_long = value->kind != NODE_VARIABLE && !size_is_plain(number);
+    if (node_is(low, NODE_INTEGER) && is_long && !trace_is_from_entry(trace, number))
         return trace_define(trace, trace_segment(trace), GREATEST(number, low), low);
     bool is_unnamed = value->kind == NODE_VARIABLE && value->name == UNNAMED_SYMBOL;
     return is_unnamed ? name_symbol(trace, value, variable, low, end) : value;

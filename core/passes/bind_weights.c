@@ -213,10 +213,6 @@ static Node *bind_function(Binder *binder, Node *function) {
     return fix_sizes(binder, node_rebuild(context, function, operands, FUNCTION_OPERANDS));
 }
 
-static bool is_public(const Node *function) {
-    return function->kind == NODE_FUNCTION && !(function->value.integer & FUNCTION_PRIVATE);
-}
-
 static Node *call_copy(void *state, Node *node) {
     const Binder *binder = state;
     if (node->kind == NODE_GLOBAL)
@@ -227,7 +223,7 @@ static Node *call_copy(void *state, Node *node) {
 static Node *bind_definition(void *state, Node *global, Node *function) {
     Binder *binder = state;
     function = node_rewrite(binder->context, function, &(Rewriter){.before = call_copy, .state = binder});
-    if (!is_public(function))
+    if (!is_public_function(function))
         return function;
     editor_define(&binder->editor, map_get(&binder->copies, global), private_copy(binder->context, function));
     binder->entry = global->value.text;
@@ -273,7 +269,7 @@ Node *bind_weights(Context *context, Node *module, const Weight *weights, size_t
     Strings entries = {0};
     NODE_FOR_EACH (definition, module->operands[MODULE_DEFINITIONS]) {
         Node *global = (*definition)->operands[DEFINITION_GLOBAL];
-        if (!is_public((*definition)->operands[DEFINITION_FUNCTION]))
+        if (!is_public_function((*definition)->operands[DEFINITION_FUNCTION]))
             continue;
         LIST_PUSH(context->arena, &entries, global->value.text);
         map_put(&binder.copies, global,

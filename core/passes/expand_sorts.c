@@ -1,5 +1,8 @@
 /* TVM lowers sort, argsort, topk and median to PrimFuncs that call its runtime's library. Those calls become the loops
- * of our own operators. */
+ * of Tenon's own operators:
+ *
+ *     T.call_packed("tvm.contrib.sort.sort", A, B, axis, 1)    =>    the loops of B = R.sort(A, axis)
+ */
 #include "core/passes/passes.h"
 
 #include "core/arithmetic/simplify.h"
@@ -14,15 +17,17 @@
 
 /* The buffer that `T.tvm_stack_make_array(data, shape, ...)` describes, if it describes the whole of one. */
 static Node *described_buffer(Context *context, const Node *array) {
-    if (!node_is_opaque(array, "tvm_stack_make_array") || array->count < 2 ||
-        !node_is(argument_of(array, 0), NODE_DATA) || !node_is_opaque(argument_of(array, 1), "tvm_stack_make_shape"))
+    if (!node_is_opaque(array, "tvm_stack_make_array") || array->count < 2)
+        return NULL;
+    if (!node_is(argument_of(array, 0), NODE_DATA) || !node_is_opaque(argument_of(array, 1), "tvm_stack_make_shape"))
         return NULL;
     Node *buffer = argument_of(array, 0)->operands[DATA_BUFFER], *sizes = buffer_shape(buffer),
          *stated = argument_of(array, 1);
-    for (size_t i = 0; i < sizes->count; i++)
-        if (stated->count != sizes->count || !stated->operands[i] || !dtype_is_integer(stated->operands[i]->dtype) ||
-            !prove_equal(context, stated->operands[i], sizes->operands[i]))
+    for (size_t i = 0; i < sizes->count; i++) {
+        Node *size = stated->count == sizes->count ? stated->operands[i] : NULL;
+        if (!size || !dtype_is_integer(size->dtype) || !prove_equal(context, size, sizes->operands[i]))
             return NULL;
+    }
     return buffer;
 }
 

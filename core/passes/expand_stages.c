@@ -15,7 +15,8 @@
 #include "core/ir/walk.h"
 #include "core/passes/module.h"
 
-/* The statements that run before some expression, and the reductions that they leave at hand. */
+/* The statements that must run before some expression. `computed` has the value of each part that they have taken out.
+ */
 typedef struct Prelude {
     Context *context;
     const struct Prelude *outer;
@@ -137,6 +138,11 @@ static bool needs_statements(const Prelude *prelude, const Node *node) {
     return node->summary & prelude->taken;
 }
 
+static bool arms_need_statements(const Prelude *prelude, const Node *choice) {
+    return needs_statements(prelude, choice->operands[CHOICE_THEN]) ||
+           needs_statements(prelude, choice->operands[CHOICE_ELSE]);
+}
+
 static Node *take_one(void *state, Node *node) {
     Prelude *prelude = state;
     if (!needs_statements(prelude, node) || node->kind == NODE_VARIABLE)
@@ -148,8 +154,7 @@ static Node *take_one(void *state, Node *node) {
         return result;
     if (node->kind == NODE_REDUCE)
         result = take_reduce(prelude, node);
-    else if (node->kind == NODE_IF_THEN_ELSE && (needs_statements(prelude, node->operands[CHOICE_THEN]) ||
-                                                 needs_statements(prelude, node->operands[CHOICE_ELSE])))
+    else if (node->kind == NODE_IF_THEN_ELSE && arms_need_statements(prelude, node))
         result = take_choice(prelude, node);
     else if (node->kind == NODE_LET)
         result = take_let(prelude, node);
@@ -281,9 +286,8 @@ Node *expand_stages(Context *context, Node *root) {
 }
 
 static Node *forget_bounds(void *state, Node *node) {
-    return node->kind == NODE_VARIABLE && node->depth && !node->operands[VARIABLE_TYPE]
-               ? make_variable(state, node->name, node->dtype)
-               : NULL;
+    bool has_bounds = node->kind == NODE_VARIABLE && node->depth && !node->operands[VARIABLE_TYPE];
+    return has_bounds ? make_variable(state, node->name, node->dtype) : NULL;
 }
 
 Node *expand_stages_for_script(Context *context, Node *root) {

@@ -1,4 +1,7 @@
-/* Views as calls of the packed functions that TVM's runtime has for them, with nothing left to defaults. */
+/* Writes a view as a call of the packed function that TVM's runtime has for it, with nothing left to defaults:
+ *
+ *     R.memory.view(x, dtype="int32")    =>    runtime.TVMTensorCreateView(x, the shape of x, "int32", 0)
+ */
 #include "core/passes/module.h"
 #include "core/passes/passes.h"
 

@@ -42,6 +42,10 @@ Node *editor_rewrite(ModuleEditor *editor, Node *(*rewrite)(void *state, Node *g
     return node_with(context, editor->module, MODULE_DEFINITIONS, make_list(context, LIST_ITEMS(&editor->definitions)));
 }
 
+bool is_public_function(const Node *function) {
+    return function->kind == NODE_FUNCTION && !(function->value.integer & FUNCTION_PRIVATE);
+}
+
 Node *private_copy(Context *context, const Node *function) {
     Node model = *function;
     model.value.integer |= FUNCTION_PRIVATE;

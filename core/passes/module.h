@@ -21,6 +21,9 @@ void editor_define(ModuleEditor *editor, Node *global, Node *function);
 /* The module with each Relax function rewritten, each after the functions that were defined meanwhile. */
 Node *editor_rewrite(ModuleEditor *editor, Node *(*rewrite)(void *state, Node *global, Node *function), void *state);
 
+/* Whether it is a Relax function that the library exports. */
+bool is_public_function(const Node *function);
+
 /* The same function, but private. */
 Node *private_copy(Context *context, const Node *function);
 
@@ -30,7 +33,7 @@ Node *within_bounds(Context *context, Node *value, const Node *variable);
 /* Whether a value is an APPLY of the operator with that name. */
 bool calls_operator(const Node *value, const char *name);
 
-/* A node like `model` whose operands are two runs of nodes. */
+/* A node of the model's kind and value, whose operands are the first nodes and then the second. */
 Node *node_join(Context *context, const Node *model, Node *const *first, size_t first_count, Node *const *second,
                 size_t second_count);
 

@@ -1,4 +1,9 @@
-/* One calling convention for `call_tir`, so that a script's hash does not depend on the release that printed it. */
+/* Gives `call_tir` one calling convention, so that a script's hash does not depend on the release that printed it.
+ * Older releases pass scalars after the outputs, and the callee's parameters move to match:
+ *
+ *     R.call_tir(f, (x,), out_ty, tir_vars=(n,))    =>    R.call_tir(f, (x, n), out_ty)
+ *     def f(X, Y, n)                                      def f(X, n, Y)
+ */
 #include "core/passes/module.h"
 #include "core/passes/passes.h"
 
@@ -9,7 +14,7 @@
 /* How a PrimFunc is called. */
 typedef struct {
     size_t inputs, scalars;
-    bool varies;
+    bool varies; /* Its calls disagree, or it has some other use, so it must stay as it is. */
 } Convention;
 
 typedef struct {
@@ -93,10 +98,11 @@ Node *move_scalar_arguments(Context *context, Node *module) {
     NODE_FOR_EACH (definition, definitions) {
         const Node *function = (*definition)->operands[DEFINITION_FUNCTION];
         Convention *convention = map_get(&mover.conventions, (*definition)->operands[DEFINITION_GLOBAL]);
-        if (convention)
-            convention->varies |=
-                function->kind != NODE_PRIM_FUNC || !(function->value.integer & FUNCTION_PRIVATE) ||
-                function->operands[FUNCTION_PARAMETERS]->count < convention->inputs + convention->scalars;
+        if (!convention)
+            continue;
+        bool is_private_kernel = function->kind == NODE_PRIM_FUNC && function->value.integer & FUNCTION_PRIVATE;
+        size_t passed = convention->inputs + convention->scalars;
+        convention->varies |= !is_private_kernel || function->operands[FUNCTION_PARAMETERS]->count < passed;
     }
     return node_rewrite(context, module, &(Rewriter){.before = move_one, .state = &mover});
 }

@@ -24,7 +24,7 @@ void check_dtypes(Context *context, Node *module);
 void dtype_require_computable(Context *context, DataType dtype);
 
 /* Makes the Relax function `entry` return a tuple of its result and the tensors that its outermost bindings give
- * these names, or all of them if `count` is 0. Their variables are appended to `exposed`, in that order. */
+ * these names, or all but the weights if `count` is 0. Their variables are appended to `exposed`, in that order. */
 Node *expose_values(Context *context, Node *module, const char *entry, const char *const *names, size_t count,
                     NodeList *exposed);
 
@@ -57,12 +57,14 @@ typedef enum {
 } Raising;
 
 /* In the result, a BODY's statements are:
- *   - INVOKE and ASSERT;
- *   - MATCH_CAST, which may define sizes;
- *   - BIND of a scalar expression, a FIELD, a CONDITIONAL, a LOOP, a REPEAT, or an APPLY of an EXTERN, of an operator
- * that has no stages, or of a Relax function that was not inlined. No variable is bound to another, or to a CONSTANT or
- * TUPLE. Every definition is a FUNCTION, or a PRIM_FUNC that another PRIM_FUNC calls. Private ones that nothing reaches
- * are gone, and so are pure bindings that nothing uses. */
+ *
+ * - INVOKE and ASSERT;
+ * - MATCH_CAST, which may define sizes;
+ * - BIND of a scalar expression, a FIELD, a CONDITIONAL, a LOOP, a REPEAT or an APPLY. The callee of such an APPLY is
+ *   an EXTERN, an operator that has no stages, or a Relax function that was not inlined.
+ *
+ * No variable is bound to another, or to a CONSTANT or TUPLE. Every definition is a FUNCTION, or a PRIM_FUNC that
+ * another PRIM_FUNC calls. Private ones that nothing reaches are gone, and so are pure bindings that nothing uses. */
 Node *to_kernel_form(Context *context, Node *module, Raising raising);
 
 /* On PrimFuncs. Each takes a PRIM_FUNC, or any node that holds some. */

@@ -47,8 +47,8 @@ static WalkStep find_twin(void *state, Node *node) {
     return WALK_CONTINUE;
 }
 
-/* A variable counts for more than a number, so that one with a single value gives way to it, and the brackets of a sum
- * within a sum count too. */
+/* The length of an expression as it is written. A variable counts as two, so that one with a single value gives way to
+ * that number. The brackets of `a + (b + c)` count as one. */
 static double size_of(Simplifier *simplifier, const Node *node) {
     if (!node || node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER)
         return node ? 2 : 0;

@@ -22,7 +22,8 @@ typedef struct {
     Node *guard; /* What it says of no axis. NULL means true. */
 } UpdatedBox;
 
-/* Narrows the box to where `slack >= 0`. False unless that bounds a single axis. */
+/* Narrows the box to where `slack >= 0`: `i - t` gives the axis i the low end t, and `t - i` gives it the end t + 1.
+ * False unless the slack bounds a single axis in that way. */
 static bool require_slack(UpdatedBox *box, Node *slack) {
     Context *context = box->context;
     size_t used = 0, axis = 0;

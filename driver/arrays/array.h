@@ -13,7 +13,8 @@ typedef struct {
     Bytes bytes;
 } Array;
 
-/* False if a size is negative or the bytes are past counting. */
+/* Finds the size in bytes that the dtype and the shape call for. False if a size is negative, or the total overflows.
+ */
 bool array_measure(const Array *array, size_t *bytes);
 
 /* An array of zeros, aligned for any vector. */
@@ -39,7 +40,7 @@ void npy_write(Diagnostics *diagnostics, const char *path, const Array *array);
 
 typedef struct {
     const char *name;
-    Array array;     /* Its bytes are not touched. It has none, and is void, if its dtype is unknown. */
+    Array array;     /* Points into the file. If its dtype is unknown, it is void and has no bytes. */
     bool is_decoded; /* Its bytes are a copy, and lie in no file. */
 } NamedArray;
 typedef LIST(NamedArray) NamedArrays;

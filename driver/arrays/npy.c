@@ -38,10 +38,10 @@ static const char *field(const NpyReader *reader, const char *key) {
 /* A plain dtype is spelled as in '<f4': the places of its byte order, its letter, its size and the closing quote. */
 enum { DESCR_ORDER = 1, DESCR_LETTER, DESCR_SIZE, DESCR_END };
 
-/* Void unless it is plain. */
+/* Void for any other spelling. */
 static DataType spelled_dtype(const char *descr) {
-    if (strlen(descr) <= DESCR_END || descr[DESCR_END] != descr[0] || !strchr("<>|=", descr[DESCR_ORDER]) ||
-        !strchr("1248", descr[DESCR_SIZE]))
+    bool has_plain_length = strlen(descr) > DESCR_END && descr[DESCR_END] == descr[0];
+    if (!has_plain_length || !strchr("<>|=", descr[DESCR_ORDER]) || !strchr("1248", descr[DESCR_SIZE]))
         return DTYPE_VOID;
     const char *letter = memchr(letters, descr[DESCR_LETTER], sizeof letters);
     return letter ? (DataType){(uint8_t)(letter - letters), (uint8_t)(8 * (descr[DESCR_SIZE] - '0')), 1} : DTYPE_VOID;
@@ -49,8 +49,8 @@ static DataType spelled_dtype(const char *descr) {
 
 static DataType read_dtype(const NpyReader *reader, const char *descr) {
     DataType dtype = spelled_dtype(descr);
-    if (dtype_is_integer(dtype) || dtype_equal(dtype, DTYPE_BOOL) || dtype_equal(dtype, DTYPE_BFLOAT16) ||
-        (dtype.code == TYPE_FLOAT && dtype.bits > 8))
+    bool is_float = dtype_equal(dtype, DTYPE_BFLOAT16) || (dtype.code == TYPE_FLOAT && dtype.bits > 8);
+    if (is_float || dtype_is_integer(dtype) || dtype_equal(dtype, DTYPE_BOOL))
         return dtype;
     if (*descr == '[')
         refuse(reader, "its elements are records; save each field as an array of its own");

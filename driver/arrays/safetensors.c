@@ -63,8 +63,9 @@ static Array read_tensor(const SafetensorsReader *reader, const char *name, json
                    .shape = ARENA_NEW(arena, int64_t, json_array_size(shape))};
     for (int i = 0; i < array.rank; i++)
         array.shape[i] = json_is_integer(json_array_get(shape, i)) ? json_integer_value(json_array_get(shape, i)) : -1;
-    if (start < 0 || end < start || !array_measure(&array, &array.bytes.size) ||
-        (!dtype_is_void(array.dtype) && array.bytes.size != (size_t)(end - start)))
+    bool is_range = start >= 0 && end >= start && array_measure(&array, &array.bytes.size);
+    bool fits = is_range && (dtype_is_void(array.dtype) || array.bytes.size == (size_t)(end - start));
+    if (!fits)
         REFUSE(reader, "the data_offsets of '%s' do not fit %s", name, array_type_text(arena, &array));
     if ((size_t)end > reader->elements.size)
         REFUSE(reader, "it is cut short before the end of '%s'; copy or download it again", name);

@@ -10,8 +10,9 @@ typedef struct {
     bool is_called;        /* The entry computes it. Nothing is known of the others' errors, so they stay in float32. */
     double terms, weights; /* In the entry. */
 
-    /* When all products have a precision: a text that is the same for the same code, and the planner's estimate of its
-     * time. Winograd's budget is shared, so the code in the end also depends on the other products' choices. */
+    /* For each precision, as planned with all products at that one: a description of this product's code, which is
+     * equal only for equal code, and the planner's estimate of its time. Products share a budget for Winograd's
+     * filters, so the final code may differ from all of these. */
     const char *methods[PRECISION_COUNT];
     double costs[PRECISION_COUNT];
     const char *chosen_method; /* What it runs on in the end, if it is called. */
@@ -37,7 +38,7 @@ NamedProducts products_survey(const Request *exact, const char *entry);
 /* Plans it with a choice for each product, and sets their `chosen_method`. */
 void products_describe(Command *command, NamedProducts *products, const Precision *choices, const char *entry);
 
-/* `choices` has an item for each product. The default is mostly the commonest of them. */
+/* `choices` has an item for each product. The default is the commonest of them, if that is safe. */
 Bytes products_print_choices(Arena *arena, const NamedProducts *products, const Precision *choices);
 
 #endif

@@ -23,7 +23,7 @@
 
 enum { FEWEST_PROBES = 8, MOST_PROBES = 96, MOST_FITS = 7 };
 
-/* It stands for any greater error, or none that can be stated, so that sums stay finite. */
+/* Any greater error counts as this one, even an infinite one, so that sums stay finite. */
 static const double HOPELESS_ERROR = 10;
 
 /* Products that get one precision together: some neighbours in an array that is sorted by shape. */
@@ -40,7 +40,7 @@ typedef struct {
     Trials *trials;
     NamedProducts *products;
     double bound;
-    Precision narrowest; /* That is worth considering. */
+    Precision narrowest; /* The narrowest that is worth considering. */
     Map outcomes;        /* By the text of the choices. */
     size_t builds;
     LIST(ProductGroup) groups;
@@ -49,7 +49,7 @@ typedef struct {
 
 /* Trials */
 
-/* All of them are float32. */
+/* A choice of float32 for every product. */
 static Precision *new_choices(const PrecisionSearch *search) {
     return ARENA_NEW(search->arena, Precision, search->products->count);
 }
@@ -163,8 +163,8 @@ static void add_whole_group(PrecisionSearch *search, Precision precision) {
     LIST_PUSH(search->arena, &search->groups, group);
 }
 
-/* How much time hangs on knowing the group better. An error far below the bound does not matter, and beyond the
- * bound it matters no more. */
+/* How much is to be gained by halving a group: the time that its members can save, times their variance. A variance far
+ * below the bound's counts as none, and one above it counts as the bound's. */
 static double importance(const PrecisionSearch *search, const ProductGroup *group) {
     const double whole = pow(search->bound, 2), negligible = whole / 200;
     double saving = 0;
@@ -187,8 +187,8 @@ static size_t find_cut(const ProductGroup *group) {
     return middle;
 }
 
-/* The second part has what the first leaves, unless that is a small difference of two rough numbers. A single
- * product is always measured, since no later halving would correct its share. */
+/* Measures the first part. The second gets the rest of the group's variance, unless that rest is too small a share to
+ * trust. A single product is always measured, since no later halving would correct its share. */
 static void halve_group(PrecisionSearch *search, ProductGroup *group, const char *doing) {
     const double least_trusted_share = 0.35;
     size_t cut = find_cut(group);

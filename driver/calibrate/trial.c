@@ -1,6 +1,6 @@
 #include "driver/calibrate/trial.h"
 
-#include "driver/call/expect.h"
+#include "driver/calibrate/deviation.h"
 #include "driver/call/timing.h"
 
 #include <math.h>
@@ -30,7 +30,7 @@ static const Array *first_float_result(const Arrays *results) {
 
 static void compare(Outcome *outcome, const Arrays *got, const Arrays *wanted) {
     for (size_t i = 0; i < wanted->count; i++) {
-        Deviation deviation = expect_deviation(&got->items[i], &wanted->items[i]);
+        Deviation deviation = deviation_measure(&got->items[i], &wanted->items[i]);
         outcome->error = fmax(outcome->error, deviation.error);
         if (&wanted->items[i] == first_float_result(wanted)) {
             outcome->rows += deviation.rows;
@@ -86,7 +86,8 @@ static void run_exact(void *state) {
     trial->outcome.seconds = quickest_call(call, trials->samples.items);
 }
 
-/* A failure becomes the whole command's. Notes are dropped, or they would be repeated for every build. */
+/* Runs a trial in a command of its own. If it fails, so does the whole command. Its notes are dropped, since every
+ * build would repeat them. */
 static Outcome run_apart(Trials *trials, void (*run)(void *state), const char *precision, Timing timing) {
     Command command = *trials->command;
     command_open(&command);

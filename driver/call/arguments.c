@@ -22,7 +22,8 @@ static _Noreturn void refuse_value(const Call *call, const TenonSpec *spec, cons
 
 /* Whether an integer of one dtype keeps its value in another. A uint64 is given by its bits. */
 static bool integer_fits(int64_t value, DataType from, DataType to) {
-    return dtype_wrap(to, value) == value && (value >= 0 || (from.code == TYPE_UINT) == (to.code == TYPE_UINT));
+    bool reads_top_bit_alike = (from.code == TYPE_UINT) == (to.code == TYPE_UINT);
+    return dtype_wrap(to, value) == value && (value >= 0 || reads_top_bit_alike);
 }
 
 static bool parse_integer(const char *word, DataType dtype, int64_t *value) {
@@ -101,7 +102,8 @@ static Array invent_shape(Diagnostics *diagnostics, const TenonSpec *spec) {
     return array;
 }
 
-/* They are small, varied and positive, as a variance must be. One period is computed, and the rest copied. */
+/* The values are small and varied. They are positive, since an argument may be a variance. They repeat, so that only
+ * one period is computed and the rest is copied. */
 static void invent_floats(Array *array) {
     enum { PERIOD = 1021, STRIDE = 40503, SCALE = 1 << 16 };
     size_t size = array->dtype.bits / 8, count = array->bytes.size / size;

@@ -32,7 +32,8 @@ static _Noreturn void fail_to_load(Diagnostics *diagnostics, const char *path, c
     diagnostics_fail(diagnostics, NO_LOCATION, "cannot load %s", reason);
 }
 
-/* For a name that it knows, the loader gives the same library again, though a build may have replaced the file. */
+/* For a path that it has loaded, the loader gives the same library again, though a build may have replaced the file.
+ * Such a path gets another spelling: /a/libm.so becomes /./a/libm.so. */
 static const char *unloaded_name(Arena *arena, const char *absolute) {
     void *known = dlopen(absolute, RTLD_LAZY | RTLD_NOLOAD);
     if (known)
@@ -110,7 +111,7 @@ static void explain_crash(int number) {
     raise(number);
 }
 
-/* Only a library that draws is sure to have room for a seed. */
+/* A library from 0.1.0 has no room for a seed. One that draws random numbers has. */
 static bool draws(const TenonVariant *variant) {
     for (int i = 0; i < variant->function_count; i++)
         for (int j = 0; j < variant->functions[i].step_count; j++)

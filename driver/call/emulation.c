@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+/* A request is the program's standard input, and an answer is the end of its standard output. Both are 64-bit words
+ * and counted bytes, in the order that targets/runtime/guest.c reads and writes them. */
 struct Emulation {
     Diagnostics *diagnostics;
     Arena *arena;

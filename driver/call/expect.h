@@ -21,19 +21,6 @@ typedef struct {
 /* `source` says where the wanted array is from. */
 Comparison expect_compare(Diagnostics *diagnostics, Array got, Array wanted, const char *source, Tolerance tolerance);
 
-typedef struct {
-    /* The length of the difference over that of the wanted array. If rows have 8 elements or more, it is the greater
-     * of that and the same with each row's mean removed, since a constant offset makes any logits look close.
-     * It is infinite if shapes differ, or elements that are not finite floats. */
-    double error;
-
-    /* Rows run along the last axis. It counts those of two elements or more, and those of them whose largest element is
-     * in the same place. */
-    size_t rows, same_rows;
-} Deviation;
-
-Deviation expect_deviation(const Array *got, const Array *wanted);
-
 /* Reports an error, and goes on, unless the result of that name has the file's dtype, shape and values. */
 void expect_result(Command *command, const char *name, Array got, const char *path, Tolerance tolerance);
 

@@ -1,4 +1,5 @@
-/* Where a call spends its time, kernel by kernel. */
+#include "driver/call/profile.h"
+
 #include "driver/call/timing.h"
 
 #include <math.h>
@@ -119,9 +120,10 @@ static Pairs pair_rows(Arena *arena, const ProfileRows *first, const ProfileRows
     for (size_t i = 0; i < COUNT_OF(likenesses); i++) {
         LIST_FOR_EACH (pair, &pairs) {
             for (size_t j = 0; j < second->count && !pair->second; j++) {
-                pair->second =
-                    !is_paired[j] && likenesses[i](pair->first, &second->items[j]) ? &second->items[j] : NULL;
-                is_paired[j] |= pair->second != NULL;
+                if (is_paired[j] || !likenesses[i](pair->first, &second->items[j]))
+                    continue;
+                pair->second = &second->items[j];
+                is_paired[j] = true;
             }
         }
     }

@@ -12,18 +12,4 @@ void times_sort(Times *times);
 double times_median(const Times *sorted);
 const char *time_text(Arena *arena, double seconds);
 
-/* The steps of a function, summed over some calls. (profile.c) */
-typedef struct {
-    Call *call;
-    TenonTiming *timings;
-    size_t calls;
-} Profile;
-
-Profile profile_start(Call *call);
-void profile_measure(Profile *profile, double seconds, size_t fewest);
-
-/* A row for each kernel, the slowest first; or for two profiles side by side, the greatest change first. */
-void profile_print(const Profile *profile);
-void profile_print_pair(const Profile *first, const Profile *second);
-
 #endif

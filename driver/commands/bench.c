@@ -1,6 +1,7 @@
 /* `tenon bench`, of one model or of two. */
 #include "core/support/clock.h"
 #include "driver/call/expect.h"
+#include "driver/call/profile.h"
 #include "driver/call/timing.h"
 #include "driver/call/transfer.h"
 #include "driver/compile/request.h"
@@ -77,7 +78,8 @@ static Command *command_for_side(const Command *command, size_t position) {
     contender->operands = (Strings){0};
     for (size_t i = 1; i < command->operands.count; i++)
         LIST_PUSH(arena, &contender->operands, i == 1 ? own : command->operands.items[i]);
-    for (Option option = 0; is_shared_library(own) && !is_shared_library(other) && option < OPTION_COUNT; option++)
+    bool builds_only_other = is_shared_library(own) && !is_shared_library(other);
+    for (Option option = 0; builds_only_other && option < OPTION_COUNT; option++)
         if (command_option_group(option) & TAKES_BUILD)
             contender->options[option].count = 0;
     if (!is_script(arena, own) && is_script(arena, other))
@@ -150,7 +152,7 @@ static void bench_two(Command *command, double seconds) {
     Times ratios = run_rounds(sides, seconds);
     for (size_t i = 0; i < COUNT_OF(sides); i++) {
         times_sort(&sides[i].times);
-        print_times(&sides[i], text_format(command->arena, "%c, %s", "AB"[i], command -> operands.items[i]));
+        print_times(&sides[i], text_format(command->arena, "%c, %s", i ? 'B' : 'A', command->operands.items[i]));
     }
     print_verdict(&ratios);
     print_agreement(command, &sides[0].results, &sides[1].results, tolerance);

@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A unit stays in its shard through edits of its body: only its parameters count, and its name if the user gave it. */
+/* The hash that picks a task's shard. For a unit it covers only the parameters, and the name if the user gave it, so an
+ * edit of the body leaves the unit in its shard. */
 static Hash placement(Context *context, const Map *defined, const Task *task) {
     if (task->kind == TASK_WEIGHT || !task->stream)
         return task->key;

@@ -214,8 +214,9 @@ static const char *included_weights_path(const TextEmitter *emitter) {
  * memory. Only an output named NAME.c has files beside it, and the name in an `#embed` can hold no quote. */
 static bool includes_weights(const TextEmitter *emitter) {
     enum { LARGEST_TEXT = 1 << 20 };
-    return emitter->header_path && !command_option(emitter->command, OPTION_WEIGHTS) &&
-           emitter->plan->split->recipe->weights_bytes > LARGEST_TEXT && !strpbrk(path_name(emitter->path), "\"\\\n?");
+    bool can_include = emitter->header_path && !strpbrk(path_name(emitter->path), "\"\\\n?");
+    bool are_large = emitter->plan->split->recipe->weights_bytes > LARGEST_TEXT;
+    return can_include && are_large && !command_option(emitter->command, OPTION_WEIGHTS);
 }
 
 static void claim_outputs(TextEmitter *emitter) {
@@ -240,7 +241,8 @@ static void write_outputs(TextEmitter *emitter, const Request *request) {
     commit_if_changed(emitter->output);
 }
 
-/* The store has an answer to this if the outputs are just as an equal request left them. */
+/* A hash of the request and of the stamps of all its outputs. The store has a fact under it if an equal request has
+ * left the outputs just as they are now. */
 static Hash finished_question(const TextEmitter *emitter, const Request *request) {
     Arena *arena = emitter->command->arena;
     const char *weights = text_format(arena, "%s/%s.weights", path_folder(arena, emitter->path), request->name);

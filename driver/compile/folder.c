@@ -21,8 +21,9 @@ static bool is_leftover(const char *name) {
     return task_names_file(name) || text_starts_with(name, SCRATCH_PREFIX);
 }
 
-/* A -B folder may hold the user's files too, but none under a name that a build would write or remove. A build makes
- * its lock first, so that is looked for again after the listing. */
+/* A -B folder may hold the user's files too, but none under a name that a build would write or remove. Another build
+ * may start here meanwhile. It makes its lock before any other file, so the lock is looked for again after the listing.
+ */
 static void check_new_folder(const Build *build) {
     static const char *const written[] = {RECORD_FILE, SCRIPTS_FILE, OWN_FILE_PREFIX OWN_LIBRARY,
                                           OWN_FILE_PREFIX OWN_ARCHIVE, PREVIOUS_FILE};

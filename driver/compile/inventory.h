@@ -7,11 +7,11 @@
 #include "driver/arrays/array.h"
 #include "store/store.h"
 
-/* One for each tensor. It has no padding. */
+/* What is known of one tensor. The store keeps these as bytes, so there must be no padding. */
 typedef struct {
     Hash label; /* Of its name and type. */
     Hash values;
-    DataType exact_in;
+    DataType exact_in; /* This field and the next two are those of TensorData. */
     uint16_t looks_learned, is_zero;
 } Finding;
 

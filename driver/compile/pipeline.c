@@ -10,6 +10,7 @@
 
 #include <string.h>
 
+/* Makes the entry also return the values that --dump names. */
 static Node *expose_dumped(Context *context, const Command *command, Node *module, Recipe *recipe) {
     const char *list = command_option(command, OPTION_DUMP);
     if (!list)
@@ -22,7 +23,7 @@ static Node *expose_dumped(Context *context, const Command *command, Node *modul
     return module;
 }
 
-/* Code goes through the C compiler if it has `options` for it. */
+/* `options` are those of the C compiler, or NULL for code that does not go through it. */
 static Toolchain toolchain_for(const Request *request, const Target *target, const char *options) {
     Arena *arena = request->command->arena;
     Toolchain toolchain = {hash_combine(tenon_identity(), hash_string(target_identity(arena, target))),

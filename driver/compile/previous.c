@@ -3,6 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+/* What the store remembers of a library: its whole stamp, the part of that which only a write changes, and which block
+ * of weights it holds at which offset. */
 typedef struct {
     Hash stamp, written, weights;
     uint64_t offset;
@@ -13,8 +15,9 @@ static Hash question(const PreviousLibrary *previous) {
     return hash_combine(hash_string("place of weights"), hash_string(path));
 }
 
-/* Losing its first name changes a file's stamp too, so after that only the time of the last write can be compared. A
- * build system runs `tenon` just before, when the whole stamp still counts. */
+/* Removing one of a file's names changes its stamp too. So once a build system has removed the library, only the time
+ * of the last write can be compared. Such a system runs `tenon` just before that, and then the whole stamp is checked.
+ */
 static bool is_untouched(const PreviousLibrary *previous, const LibraryRecord *fact) {
     FileStamp stamp = file_stamp(previous->path);
     bool is_left_over = previous->is_second_name && stamp.names == 1;

@@ -9,8 +9,8 @@ typedef struct {
     Diagnostics *diagnostics;
     const char *path;
 
-    /* A build system that links removes the old library first. `path` is then a second name for it, in the work folder,
-     * so that it outlives that. It takes no room of its own in between. */
+    /* A build system removes the old library before it links a new one. For such a build, `path` is a hard link to
+     * the library in the work folder, which outlasts the removal and takes no room until then. */
     bool is_second_name;
     Hash written; /* From its stamp. */
 } PreviousLibrary;

@@ -1,6 +1,9 @@
-/* Says why a unit was compiled, by comparing this build with the record of the last one in its folder. The unit's
- * key was there, so it was evicted; or its code was there, so an option changed; or else the nearest line that the
- * last scripts did not have is blamed. */
+/* Says why a unit was compiled, by comparing this build with the record of the last one in its folder:
+ *
+ *     the last build had the unit's key       the store has lost it
+ *     it had the same code under another key  an option or a tool has changed
+ *     otherwise                               the source has changed, at the new line that is nearest to the unit
+ */
 #include "driver/compile/reason.h"
 
 #include "driver/toolchain.h"

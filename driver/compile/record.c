@@ -66,7 +66,8 @@ static const ProgramFunction *find_main(const Program *program) {
     return count == 1 ? found : NULL;
 }
 
-/* To count is to schedule every kernel, so it is done only for a report, and once for each request. */
+/* Counting launches means scheduling every kernel. So it is done only for a report, and the store remembers the count.
+ */
 static json_t *describe_launches(const Build *build) {
     Context *context = build->command->context;
     Hash question = hash_combine(request_hash(build->request), hash_string("launches"));

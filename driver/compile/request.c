@@ -42,6 +42,7 @@ static void read_names(Request *request, const char *library) {
     request->prefix = choose_prefix(request->command, request->name);
 }
 
+/* The CPUs of one library share its weights, so each plans them for what all have in common. */
 static void share_weights(Arena *arena, Request *request) {
     Machine *common = arena_copy(arena, &request->targets.items->machine, sizeof *common);
     LIST_FOR_EACH (target, &request->targets) {
@@ -127,7 +128,7 @@ const char *request_header(const Request *request, const char *beside) {
     return text_format(arena, "%s/%s.h", path_folder(arena, beside), request->name);
 }
 
-/* With its length, so that no two lists of strings give one text. */
+/* Appends a string after its length, so that no two lists of strings give the same text. */
 static void note(Text *text, const char *string) {
     text_print(text, "%zu:%s", string ? strlen(string) + 1 : 0, string ? string : "");
 }

@@ -10,7 +10,7 @@
 
 typedef struct {
     Command *command;
-    Sources *sources;     /* The caller weighs them. */
+    Sources *sources;     /* The caller must pass them to `sources_weigh`. */
     LIST(Target) targets; /* One for each CPU. */
     PrecisionOption *precision;
     const char *compiler;                             /* The C compiler's command, or NULL if none is needed. */

@@ -1,9 +1,10 @@
-/* glibc keeps every old version of its symbols, so any newer one can say what 2.17 had. A linker takes the newest
- * version that it sees, and is therefore shown only the one that was the newest then. Version 2.34 moved threads and
- * `dlopen` into libc, and an older loader looks for a symbol in the library that the link named, so these are put back:
+/* A library that is linked against this machine's glibc would need the newest version of each symbol. So the linker is
+ * shown stand-ins that have only the versions of 2.17, which any later glibc still holds. Version 2.34 moved threads
+ * and `dlopen` into libc, and an older loader looks for a symbol in the library that the link named, so those go back:
  *
- *   libc.so.6: pthread_create@GLIBC_2.2.5, pthread_create@@GLIBC_2.34   ->   libpthread.so.0:
- * pthread_create@@GLIBC_2.2.5
+ *     libc.so.6:        pthread_create@GLIBC_2.2.5, pthread_create@GLIBC_2.34
+ *       becomes
+ *     libpthread.so.0:  pthread_create@GLIBC_2.2.5
  *
  * A newer function, which only a script's own external call can ask for, gets its first version. */
 #include "driver/link/glibc.h"
@@ -28,7 +29,8 @@ typedef struct {
     size_t library;
 } ChosenExport;
 
-/* That of the compiler's C library; or of the one that Tenon runs on, so that a link needs no development files. */
+/* The folder of the compiler's C library. Without a compiler it is that of the one which Tenon runs on, so that a link
+ * needs no development files. */
 static const char *find_folder(Diagnostics *diagnostics, const char *compiler) {
     if (*compiler) {
         const char *path = compiler_find_library(diagnostics, compiler, LIBC_SO);
@@ -44,12 +46,13 @@ static const char *find_folder(Diagnostics *diagnostics, const char *compiler) {
     return path_folder(diagnostics->arena, map->l_name);
 }
 
+/* The best version is the newest that 2.17 had. If it had none, the best is the oldest. */
 static bool is_better(const char *version, const char *other) {
-    bool is_newer = strverscmp(version, other) > 0;
-    bool are_both_old = strverscmp(is_newer ? version : other, OLDEST_VERSION) <= 0;
-    return strcmp(version, other) != 0 && is_newer == are_both_old;
+    bool are_both_old = strverscmp(version, OLDEST_VERSION) <= 0 && strverscmp(other, OLDEST_VERSION) <= 0;
+    return are_both_old ? strverscmp(version, other) > 0 : strverscmp(version, other) < 0;
 }
 
+/* The library that held a symbol in 2.17, given the one that holds it now. */
 static size_t old_home(const char *symbol, size_t library) {
     for (size_t i = 0; i < COUNT_OF(LIBRARIES); i++)
         if (LIBRARIES[i].prefix && text_starts_with(symbol, LIBRARIES[i].prefix) && !text_starts_with(symbol, "dl_"))

@@ -1,5 +1,5 @@
-/* A static library is written directly, and a shared one by a linker (shared.c). That would read all the weights into
- * memory, so in ELF it only reserves room for large ones, which is filled afterwards. */
+/* Tenon writes a static library itself, and has a linker write a shared one (shared.c). A linker would read all the
+ * weights into memory. So in ELF it only reserves room for large ones, and Tenon fills that room afterwards. */
 #include "driver/link/link.h"
 
 #include "driver/link/elf/elf.h"
@@ -45,7 +45,7 @@ Pieces link_weights(Arena *arena, const Recipe *recipe, const Parts *parts) {
     return block;
 }
 
-/* The block's last piece is the recipe's own hash. */
+/* The block is found by its last piece, which points to the recipe's own hash. */
 uint64_t link_weights_offset(const Recipe *recipe, const Pieces *library) {
     Pieces before = {.items = library->items};
     while (library->items[before.count].data != (const char *)&recipe->weights_hash)

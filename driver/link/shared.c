@@ -1,5 +1,5 @@
-/* The platform's compiler does the link, unless the library is for the build machine. Then `ld` sees the code and only
- * stand-ins for the C library, since it would spend most of its time on unused symbols. */
+/* A library for the build machine is linked by `ld` itself, against small stand-ins for the C library (glibc.c). With
+ * the real one, `ld` would spend most of its time on unused symbols. Any other is linked by its platform's compiler. */
 #include "driver/link/shared.h"
 
 #include "core/support/process.h"
@@ -14,7 +14,7 @@
 #define ARCHIVE "code.a"
 #define ENTRIES "entries.o"
 
-/* The build ID is only room for one. The linker's own hash would be slower. */
+/* The linker only makes room for a build ID, since its own hash is slower than Tenon's. */
 #define ELF_OPTIONS                                                                                              \
     "--eh-frame-hdr --hash-style=gnu -znoexecstack -zrelro -znow --build-id=0x00000000000000000000000000000000 " \
     "--whole-archive " ARCHIVE " --no-whole-archive"
@@ -76,7 +76,7 @@ static void choose_gnu_linker(Linker *linker) {
     bool suits = platform.system->suits_gnu_linker && platform.architecture == HOST_ARCHITECTURE;
     if (!suits || strstr(linker->recipe->compiler, "-fuse-ld=") || !has_gnu_linker(linker->arena))
         return;
-    /* Its tables grow as needed, but start large. */
+    /* GNU ld's hash tables start large, which takes time, and would grow as needed anyway. */
     add_word(linker, has_compiler(linker) ? "-fuse-ld=bfd" : "--hash-size=251");
 }
 

@@ -17,11 +17,12 @@ typedef struct {
     CPrecedence precedence;
 } Fragment;
 
-/* What the place of an expression makes unnecessary. */
+/* What the place of an expression lets its text leave out. An int64 is `(int64_t)4` where it must be exact, and just
+ * `4` as an argument. */
 typedef enum {
     EXACT = 0,
     CONVERTED = 1, /* A literal may have a narrower type, and a pointer any type. */
-    OFFSET = 3,    /* The same, and 64-bit arithmetic does not wrap. */
+    OFFSET = 2,    /* The same, and 64-bit arithmetic does not wrap. */
 } Slack;
 
 #define CODE(writer, precedence, ...) ((Fragment){text_format((writer)->context->arena, __VA_ARGS__), precedence})
@@ -45,6 +46,7 @@ static const char *const FRAME_FUNCTIONS[] = {
 
 static Fragment write_code(CWriter *writer, Node *node, Slack place);
 
+/* The text, in parentheses if it binds more loosely than that. */
 static const char *bound(CWriter *writer, Fragment code, CPrecedence least) {
     return code.precedence >= least ? code.text : text_format(writer->context->arena, "(%s)", code.text);
 }

@@ -1,4 +1,5 @@
-/* C's names for types and variables. A script's names are kept wherever C and its headers allow. */
+/* C's names for types and variables. A script's names are kept wherever C and its headers allow. Otherwise `lv.1`
+ * becomes `lv_1`, `exp` becomes `vexp_`, and a second `i` in scope becomes `i1`. */
 #include "core/ir/intrinsic.h"
 #include "core/support/identifier.h"
 #include "targets/c/writer.h"

@@ -1,5 +1,8 @@
 /* Vectors as expressions of GNU C, with the types and macros of vectors.h. Lowering has split whatever is not here into
- * lanes. Each text is a primary expression. */
+ * lanes. Each text is a primary expression, so none needs parentheses around it:
+ *
+ *     x * T.Broadcast(2.0, 8)    =>    (x * ((float)2.0f - (tenon_float32x8){0}))
+ */
 #include "targets/c/writer.h"
 #include "targets/lower/common.h"
 
@@ -7,7 +10,7 @@
 
 enum { MASK_BITS = 32, FEWEST_NATIVE_LANES = 4 };
 
-/* Narrow floats are integers in C. */
+/* The type of a vector's lanes in a C variable, and then in memory. C has no narrow floats, and a bool is a mask. */
 static DataType held_as(DataType dtype) {
     if (dtype.code == TYPE_BOOL)
         return dtype_with_lanes(DTYPE_INT(MASK_BITS), dtype.lanes);

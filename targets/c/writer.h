@@ -8,10 +8,12 @@
 typedef struct Local {
     const Node *variable;
     const char *name;
-    bool is_read, is_array; /* A store through a pointer reads the pointer. */
-    int depth;
-    size_t line;                  /* A blank line after its declaration, for the cast that says that it is not read. */
-    struct Local *hidden, *older; /* The variable's meaning in an outer scope; the local declared before this one. */
+    bool is_read; /* A store through a pointer reads the pointer, but a store into an array does not read that. */
+    bool is_array;
+    size_t line;          /* A line that is kept free after its declaration, for `(void)name;` if it is never read. */
+    int depth;            /* Of that line's indentation. */
+    struct Local *hidden; /* What the variable stands for in an outer scope, or NULL. */
+    struct Local *older;  /* The local that was declared before this one. */
 } Local;
 
 typedef struct {

@@ -1,4 +1,13 @@
-/* Reductions across threads: shuffles within a warp, then shared memory between warps. The order is fixed. */
+/* Reductions across a team of threads, which leave the total in every member. Members that lie in one warp, here called
+ * neighbours, meet by shuffles. Warps then meet in shared memory. For a sum over 128 threads:
+ *
+ *     for distance in 1, 2, 4, 8, 16: own += the own of the lane at (lane ^ distance)
+ *     if lane == 0: posted[warp] = own
+ *     barrier()
+ *     own = posted[lane % 4]
+ *     for distance in 1, 2: own += the own of the lane at (lane ^ distance)
+ *
+ * The order is fixed, so the result is the same on every run. */
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/support/integer.h"
@@ -33,7 +42,8 @@ static Node *combine(Context *context, const Reducer *reducer, const Node *cells
 /* How many members of a team can meet by shuffles: a power of two that lies within a warp and divides the team. */
 static int64_t count_neighbours(Team team) {
     Node *threads = axis_extent(team.thread);
-    if (threads->kind != NODE_INTEGER || threads->value.integer % WARP_SIZE || WARP_SIZE % team.stride)
+    bool has_whole_warps = threads->kind == NODE_INTEGER && threads->value.integer % WARP_SIZE == 0;
+    if (!has_whole_warps || WARP_SIZE % team.stride)
         return 1;
     int64_t count = WARP_SIZE / team.stride;
     while (team.extent % count)

@@ -1,4 +1,5 @@
-/* The way from a legalized function to its object. */
+/* The way from a legalized function to its object. Its launches are cut out as kernels (split.c), which go through LLVM
+ * to PTX and through ptxas to cubins. What is left is compiled for the host, with those as constant data. */
 #include "core/host/program.h"
 #include "core/ir/notation.h"
 #include "targets/cuda/cuda.h"
@@ -37,10 +38,15 @@ typedef struct {
     Node *code;
 } Host;
 
+/* Whether the node calls the SLOT, or the frame's FIELD, of that number. */
+static bool calls(const Node *node, NodeKind kind, int64_t number) {
+    const Node *callee = node->kind == NODE_CALL ? node->operands[CALL_CALLEE] : NULL;
+    return node_is(callee, kind) && callee->value.integer == number;
+}
+
 static Node *note_can_fail(void *state, Node *node) {
     const Host *host = state;
-    if (node->kind != NODE_CALL || node->operands[CALL_CALLEE]->kind != NODE_SLOT ||
-        node->operands[CALL_CALLEE]->value.integer != LAUNCH_SLOT)
+    if (!calls(node, NODE_SLOT, LAUNCH_SLOT))
         return node;
     bool can_fail = host->program->can_fail.items[node->operands[1 + TENON_LAUNCH_KERNEL]->value.integer];
     return node_with(host->context, node, 1 + TENON_LAUNCH_CAN_FAIL, make_index(host->context, can_fail));
@@ -49,9 +55,7 @@ static Node *note_can_fail(void *state, Node *node) {
 /* `frame->call(frame, LAUNCH_SLOT, words)` becomes `frame->launch(frame, code, words)`. */
 static Node *call_launch(void *state, Node *node) {
     const Host *host = state;
-    if (node->kind != NODE_CALL || node->operands[CALL_CALLEE]->kind != NODE_FIELD ||
-        node->operands[CALL_CALLEE]->value.integer != FRAME_CALL ||
-        !node_is_integer(node->operands[FRAME_CALL_SLOT], LAUNCH_SLOT))
+    if (!calls(node, NODE_FIELD, FRAME_CALL) || !node_is_integer(node->operands[FRAME_CALL_SLOT], LAUNCH_SLOT))
         return node;
     UnitLowering unit = {host->context, .frame = node->operands[CALL_ARGUMENTS]};
     return frame_call(&unit, FRAME_LAUNCH, node->dtype, NODES(host->code, node->operands[FRAME_CALL_WORDS]));

@@ -82,6 +82,10 @@ bool is_launch(const Node *node) {
     return node_is(node, NODE_FOR) && node->operands[FOR_THREAD];
 }
 
+size_t header_length(const Node *statement) {
+    return is_loop(statement) ? statement->count - 1 : statement->kind == NODE_IF ? IF_THEN : 0;
+}
+
 void check_thread_count(Context *context, Node *threads) {
     long long least = bounds_of(context, threads).low;
     if (least > MOST_THREADS)

@@ -75,6 +75,9 @@ Node *make_warp_shuffle(Context *context, const char *mode, Node *value, Node *a
 Node *make_launch(Context *context, Node *block, Node *thread, Node *body);
 bool is_launch(const Node *node);
 
+/* How many operands of a loop or an IF come before its bodies; 0 for any other statement. */
+size_t header_length(const Node *statement);
+
 /* An element of a flat buffer, at an index that is simplified. */
 Node *element_at(Node *buffer, Node *index);
 

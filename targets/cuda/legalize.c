@@ -78,8 +78,9 @@ static Node *launch_bound(const GpuLegalizer *legalizer, Node *statement) {
 
 /* Whether an IF runs at most one nest, which leaves its condition as it is, so that each thread may test that. */
 static bool guards_one_nest(Context *context, Node *statement) {
-    if (statement->kind != NODE_IF || !is_launch(statement->operands[IF_THEN]) ||
-        (statement->operands[IF_ELSE] && !is_launch(statement->operands[IF_ELSE])))
+    if (statement->kind != NODE_IF || !is_launch(statement->operands[IF_THEN]))
+        return false;
+    if (statement->operands[IF_ELSE] && !is_launch(statement->operands[IF_ELSE]))
         return false;
     NodeList stores = node_collect(context, statement, NODE_STORE);
     LIST_FOR_EACH (store, &stores)
@@ -111,16 +112,17 @@ static Node *place_all(const GpuLegalizer *legalizer, Node *body);
 /* Keeps a FOR or an IF on the host, and places what is inside it. NULL if the host would have nothing to do there. */
 static Node *place_inside(const GpuLegalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
-    size_t first = statement->kind == NODE_FOR ? FOR_BODY : 1;
-    if (!has_parallelism(context, statement) && !body_leaves_by(context, statement, NODE_RETURN) &&
-        !is_host_call(context, statement->operands[first]))
+    size_t first = header_length(statement);
+    bool needs_host =
+        body_leaves_by(context, statement, NODE_RETURN) || is_host_call(context, statement->operands[first]);
+    if (!needs_host && !has_parallelism(context, statement))
         return NULL;
     for (size_t i = first; i < statement->count && statement->operands[i]; i++)
         statement = node_with(context, statement, i, place_all(legalizer, statement->operands[i]));
     return statement->kind == NODE_FOR ? make_serial(context, statement) : statement;
 }
 
-/* NULL for a statement that needs one thread. */
+/* What the host runs in the statement's place, or NULL if the statement is left to a single thread. */
 static Node *place(const GpuLegalizer *legalizer, Node *statement) {
     Context *context = legalizer->context;
     context->location = statement->location;

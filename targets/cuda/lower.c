@@ -1,5 +1,9 @@
-/* Device code is lowered as a CPU's unit is, and what it then asks of its frame is given the device's meaning. The
- * frame itself becomes the address at which a failure is recorded. */
+/* Device code is lowered as a CPU's unit is, so it comes to call the functions of a frame (core/host/abi.h). A GPU has
+ * no frame. The frame's parameter becomes the address at which a failure is recorded, and each call is replaced:
+ *
+ *     frame->fail(frame, site, message)    =>    store the check's number at that address
+ *     frame->call(frame, slot, words)      =>    a direct call of the kernel's own copy of the callee
+ */
 #include "core/ir/notation.h"
 #include "targets/cuda/device.h"
 #include "targets/lower/frame.h"
@@ -131,7 +135,8 @@ static void add_kernel(DeviceLowering *lowering, Node *kernel) {
     const char *name = text_format(context->arena, "kernel%zu", program->kernels.count);
     kernel = lower_function(lowering, take_words(context, kernel), "unused", name);
     kernel = node_with(context, lower_each(context, kernel, drop_status, context), FUNCTION_RESULT, NULL);
-    bool can_fail = program->sites.count > checks || (lowering->called.count && checks);
+    bool may_call_earlier_check = lowering->called.count && checks; /* A callee is lowered only for its first caller. */
+    bool can_fail = program->sites.count > checks || may_call_earlier_check;
     LIST_PUSH(context->arena, &program->kernels, skip_after_failure(context, kernel, can_fail));
     LIST_PUSH(context->arena, &program->can_fail, can_fail);
 }

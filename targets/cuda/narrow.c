@@ -48,8 +48,8 @@ static Node *narrow_node(void *state, Node *node) {
     Context *context = narrowing->context;
     if (node->kind == NODE_VARIABLE || node->kind == NODE_BUFFER)
         return node;
-    if (!operands_fit(context, node) ||
-        (node_is_in(node, KINDS_SUM) && node->operands[BINARY_RIGHT]->kind == NODE_INTEGER))
+    bool adds_constant = node_is_in(node, KINDS_SUM) && node->operands[BINARY_RIGHT]->kind == NODE_INTEGER;
+    if (adds_constant || !operands_fit(context, node))
         return NULL;
     bool compares = node_is_in(node, KINDS_COMPARISON);
     return compares || fits(context, node) ? CAST(node->dtype, narrowed(narrowing, node)) : NULL;

@@ -30,15 +30,17 @@ static WalkStep check_on_host(void *state, Node *node) {
     return node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-/* Going the whole way finds the faults that only the later steps can see, while locations are still the script's. */
+/* Some faults show only once the launches have been cut out. So this runs those steps now, while locations are still
+ * the script's, and drops their result. */
 void cuda_check(Context *context, Node *function) {
     function = cuda_legalize(context, function);
     node_walk(context, function, check_construct, context);
     const Node *result = function->operands[FUNCTION_RESULT];
     Launches launches = split_launches(context, lower_buffers(context, lower_blocks(context, function)));
     node_walk(context, launches.host->operands[FUNCTION_BODY], check_on_host, context);
-    if (launches.kernels.count && result && !dtype_is_void(result->dtype) &&
-        !(function->value.integer & FUNCTION_PRIVATE))
+    bool returns_value = result && !dtype_is_void(result->dtype),
+         is_public = !(function->value.integer & FUNCTION_PRIVATE);
+    if (launches.kernels.count && returns_value && is_public)
         diagnostics_fail(context->diagnostics, function->location,
                          "a public PrimFunc that runs on a GPU cannot return a value; store it in a buffer");
 }

@@ -74,14 +74,15 @@ static Node *thread_body(Splitter *splitter, const Node *launch) {
     return code_sequence(&code);
 }
 
-/* A kernel's own copy of a variable. A size that would make the grid empty is not 0 here, so it is a safe divisor. */
+/* A kernel's own copy of a variable, with its bounds. If a size of 0 would leave the launch with no blocks, then no
+ * thread sees that value, and the size is a safe divisor. */
 static Node *parameter_for(Context *context, Node *variable, Node *blocks) {
     DataType dtype = variable->dtype;
     if (dtype.code != TYPE_INT || dtype.lanes != 1)
         return variable;
     Bounds bounds = lane_bounds(context, variable);
-    if (!bounds.low &&
-        node_is_integer(simplify(context, node_replace(context, blocks, variable, make_integer(context, dtype, 0))), 0))
+    Node *blocks_at_zero = node_replace(context, blocks, variable, make_integer(context, dtype, 0));
+    if (!bounds.low && node_is_integer(simplify(context, blocks_at_zero), 0))
         bounds.low = 1;
     return make_bounded(context, variable->name, dtype,
                         bounds.low > INT32_MIN ? make_integer(context, dtype, bounds.low) : NULL,

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-/* A name that is taken gets underscores, or after a few of them a number. Each remembers its clashes so far. */
+/* A name that is taken becomes x_, x__, x___, and then x_4, x_5 and so on. `names` counts each name's clashes. */
 static const char *unused_name(Arena *arena, Map *names, const char *wanted) {
     enum { MOST_UNDERSCORES = 3 };
     const char *name = wanted;

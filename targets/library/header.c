@@ -13,11 +13,11 @@ typedef struct {
     Text text;
 } HeaderWriter;
 
-/* Nothing that could end the comment, continue its line or be a trigraph. */
+/* The text without anything that could end a comment, continue its line or be a trigraph. */
 static const char *comment_text(Arena *arena, const char *text) {
     char *safe = text_printable(arena, text);
     for (char *at = safe; *at; at++)
-        if (*at == '\\' || *at == '?' || (*at == '/' && at[1] == '*') || (*at == '*' && at[1] == '/'))
+        if (strchr("\\?", *at) || text_starts_with(at, "/*") || text_starts_with(at, "*/"))
             *at = '_';
     return safe;
 }

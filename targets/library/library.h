@@ -40,7 +40,7 @@ static inline Platform library_platform(const Library *library) {
     return library->variants[0].target->platform;
 }
 
-/* The last two are defined by another object: any data, and a TenonKernel. */
+/* Another object defines the last two. SYMBOL_OTHER_KERNEL is a TenonKernel, which WebAssembly must tell from data. */
 typedef enum { SYMBOL_LOCAL, SYMBOL_HIDDEN, SYMBOL_EXPORTED, SYMBOL_OTHER_DATA, SYMBOL_OTHER_KERNEL } SymbolKind;
 
 typedef struct {

@@ -1,3 +1,10 @@
+/* The same calls give an object file's bytes or C's text, so that the manifest is described only once:
+ *
+ *     table_begin, record_begin, field_int32(7), field_string("x"), record_end, table_end
+ *
+ *     as source:  static const TenonThing tenon_things_0[] = {{7, "x"}};
+ *     as bytes:   7, padding, and room for a pointer, with a relocation to "x" among the strings
+ */
 #include "targets/library/tables.h"
 
 #include "targets/c/emit.h"

@@ -1,5 +1,9 @@
 /* Calls of a script's own PrimFuncs, as INVOKEs. The kernel checks nothing, so what its signature says of its
- * arguments is proved here, refused, or asserted before the call. */
+ * arguments is proved here, refused, or asserted before the call. For `f(A: T.Buffer((n, 4)), B: T.Buffer((n,)))`:
+ *
+ *     y = R.call_tir(f, (x,), R.Tensor((k,)))    =>    ASSERT(k == m)              x has the shape (m, 4)
+ *                                                      y = INVOKE(f, x, y, m)
+ */
 #include "core/passes/kernel_form/kernel_form.h"
 
 #include "core/arithmetic/simplify.h"
@@ -72,8 +76,8 @@ static Node *check_scalar(KernelCall *call, size_t position) {
         return value;
     if (type->kind == NODE_ANY_TYPE && parameter->dtype.code != TYPE_HANDLE)
         return emit_variable(call->emitter, NODE_MATCH_CAST, value->name, type_of(context, parameter), value);
-    if (type->kind != NODE_PRIM_TYPE || parameter->dtype.code == TYPE_HANDLE ||
-        (dtype_is_float(value->dtype) && !dtype_is_float(parameter->dtype)))
+    bool loses_fraction = dtype_is_float(value->dtype) && !dtype_is_float(parameter->dtype);
+    if (type->kind != NODE_PRIM_TYPE || parameter->dtype.code == TYPE_HANDLE || loses_fraction)
         refuse(call, position, type);
     return is_narrowed(parameter, value) ? value : CAST(parameter->dtype, value);
 }
@@ -213,14 +217,16 @@ static Node *add_new_output(KernelCall *call, const char *name, Node *type) {
     return output;
 }
 
-/* The call is pure, so an input that the kernel scribbles on is a copy, unless it is updated in place already. */
+/* The call is pure, so the kernel gets a copy of each input that it writes to, unless that is updated in place already.
+ */
 static void protect_inputs(KernelCall *call, size_t input_count) {
     for (size_t i = 0; i < input_count; i++)
         if (is_written(call, i) && !node_list_has(&call->outputs, call->arguments[i]))
             update_argument(call, i, "scratch");
 }
 
-/* Stages define whole outputs, here the parameters from `first` up to `end`, from inputs that stay as they are. */
+/* Whether the kernel's raised form will do. That must write every output, which are the parameters from `first` up to
+ * `end`, and change no input. */
 static bool suits_stages(const KernelCall *call, size_t first, size_t end) {
     for (size_t i = first; i < end; i++)
         if (!is_written(call, i))

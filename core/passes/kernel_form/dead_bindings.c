@@ -159,8 +159,8 @@ static Node *sweep_invoke(Liveness *liveness, Node *invoke) {
 /* The statement as it stays, or NULL. */
 static Node *sweep(Liveness *liveness, Node *statement) {
     bool is_binding = statement->kind == NODE_BIND || statement->kind == NODE_MATCH_CAST;
-    if (is_binding && (map_get(&liveness->former->mutated, statement->operands[BIND_VARIABLE]) ||
-                       may_write_arguments(liveness->former, statement->operands[BIND_VALUE])))
+    bool is_mutated_later = is_binding && map_get(&liveness->former->mutated, statement->operands[BIND_VARIABLE]);
+    if (is_mutated_later || (is_binding && may_write_arguments(liveness->former, statement->operands[BIND_VALUE])))
         note_mutated(liveness->former, statement->operands[BIND_VALUE]);
     if (statement->kind == NODE_INVOKE)
         return sweep_invoke(liveness, statement);

@@ -44,11 +44,13 @@ typedef struct {
     Node *condition;
 } ParameterSizes;
 
+/* The buffer states a stride or an offset, where a compact tensor has `value`. A variable that nothing else defines
+ * takes that value. Anything else must equal it in the call, unless `excuse` holds, as it does for an axis of size 1.
+ */
 static void equate(ParameterSizes *layout, Node *stated, Node *value, Node *excuse) {
     Context *context = layout->context;
-    bool is_free = stated->kind == NODE_VARIABLE && node_index_of(layout->parameters, stated) < 0 &&
-                   !node_uses(context, layout->shapes, stated) && !node_list_has(&layout->variables, stated);
-    if (is_free) {
+    bool is_implied = stated->kind == NODE_VARIABLE && node_index_of(layout->parameters, stated) < 0;
+    if (is_implied && !node_uses(context, layout->shapes, stated) && !node_list_has(&layout->variables, stated)) {
         LIST_PUSH(context->arena, &layout->variables, stated);
         LIST_PUSH(context->arena, &layout->values, CAST(stated->dtype, value));
         return;

@@ -26,7 +26,8 @@ typedef struct {
     size_t inlined_statements;
     Elements *elements; /* Of what has been emitted since a statement last could write to a tensor. */
 
-    /* Some operator's value lacks the shape that TVM infers for it, so the script's types may be wrong downstream. */
+    /* TVM's rule has given some operator a shape that its value does not have, so later types of the script may be
+     * wrong. */
     bool has_false_type;
 } KernelFormer;
 

@@ -84,8 +84,10 @@ static Node *emit_shape(BodyEmitter *emitter, Node *call, const char *name) {
     Context *context = emitter->context;
     Node *vector = call->operands[APPLY_ARGUMENTS], *sizes[MAXIMUM_RANK], *read = NULL;
     int rank = elements_count(context, vector);
-    if (rank < 0 || rank > MAXIMUM_RANK || type_of(context, vector)->value.integer != 1 ||
-        !dtype_is_integer(type_of(context, vector)->dtype))
+    if (rank < 0 || rank > MAXIMUM_RANK)
+        return NULL;
+    const Node *type = type_of(context, vector);
+    if (type->value.integer != 1 || !dtype_is_integer(type->dtype))
         return NULL;
     for (int i = 0; i < rank; i++) {
         Node *known = known_index(emitter, vector, i);

@@ -10,7 +10,8 @@ enum {
     MOST_BROADCAST_PARTS = 32,
 };
 
-/* To `reshape`, the constants 0 and -1 are orders. A size that merely turns out to be one of them is hidden. */
+/* In the shape of a `reshape`, a written 0 copies the old size and -1 takes what is left. A size `n` that only becomes
+ * 0 by inlining must not gain that meaning, so it is passed as a new size with the same value. */
 Node *keep_meaning(BodyEmitter *emitter, const Node *written, Node *call) {
     Context *context = emitter->context;
     if (!calls_operator(call, "reshape"))
@@ -70,8 +71,9 @@ static Node *earlier_broadcast(BodyEmitter *emitter, Node *size, Node *value) {
     return NULL;
 }
 
-/* Emits an operator's statements, which end with its value, and returns that. It names a size with a BIND, and reads
- * sizes with a BIND of `tensor_to_shape` and then a MATCH_CAST. Those give way to what is known. */
+/* Emits an operator's statements. The last item of `lowered` is its value, which is returned. Two kinds of statement
+ * define new sizes, and are dropped if those sizes are known already: the BIND of a broadcast size, and a BIND of
+ * `tensor_to_shape` with the MATCH_CAST after it. */
 static Node *emit_lowered(BodyEmitter *emitter, Node *const *lowered, size_t count) {
     Context *context = emitter->context;
     for (size_t i = 0; i + 1 < count; i++) {

@@ -92,8 +92,8 @@ static Node *translate_after(void *state, Node *node) {
     if (node_is_intrinsic(node, INTRINSIC_LIKELY))
         return operands[FIRST_OPERAND];
     /* Conditions on indices are in 64 bits like the indices, so that the planner can relate the two. */
-    if (node_is_in(node, KINDS_COMPARISON) && !node->summary &&
-        dtype_equal(operands[BINARY_LEFT]->dtype, DTYPE_INT(32)))
+    bool compares_indices = node_is_in(node, KINDS_COMPARISON) && !node->summary;
+    if (compares_indices && dtype_equal(operands[BINARY_LEFT]->dtype, DTYPE_INT(32)))
         return BINARY(node->kind, as_index(context, operands[BINARY_LEFT]), as_index(context, operands[BINARY_RIGHT]));
     return node;
 }

@@ -52,8 +52,8 @@ static Node *continue_stage(Raiser *raiser, const RaisedBuffer *storage, Node *c
 static Node *accumulate_wide(void *state, Node *node) {
     Context *context = state;
     NodeKind combiner = (NodeKind)node->value.integer;
-    if (node->kind != NODE_REDUCE || !dtype_is_float(node->dtype) || node->dtype.bits != 16 ||
-        !kind_is_in(combiner, KINDS_POLYNOMIAL))
+    bool is_narrow = dtype_is_float(node->dtype) && node->dtype.bits == 16;
+    if (node->kind != NODE_REDUCE || !is_narrow || !kind_is_in(combiner, KINDS_POLYNOMIAL))
         return node;
     Node *source = reduce_source(node);
     DataType wide = DTYPE_FLOAT(32);

@@ -74,7 +74,8 @@ Pieces elf_fill(Diagnostics *diagnostics, Bytes library, const Pieces *contents)
         segment->p_align = LARGEST_PAGE;
     uint64_t place = segment->p_filesz ? segment->p_offset : written + elf_padding(written, segment->p_align);
     uint64_t start = place + within, head = MIN(start, written), tail = MIN(start + size, written);
-    if (section->sh_size != size || file.header->e_shoff < tail || (!segment->p_filesz && within))
+    bool starts_its_place = segment->p_filesz || !within; /* A segment with no bytes yet must begin with the weights. */
+    if (section->sh_size != size || file.header->e_shoff < tail || !starts_its_place)
         elf_refuse(&file);
     uint64_t moved = tail + move_tail(&file, tail, start + size - tail);
     section->sh_type = SHT_PROGBITS;

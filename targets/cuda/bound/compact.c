@@ -105,8 +105,8 @@ static int64_t highest_under(Context *context, Node *rest, const Node *condition
     if (node_is(condition, NODE_AND))
         return highest_under(context, rest, condition->operands[BINARY_LEFT],
                              highest_under(context, rest, condition->operands[BINARY_RIGHT], high));
-    if (!(node_is(condition, NODE_LESS) || node_is(condition, NODE_LESS_EQUAL)) || condition->summary ||
-        condition->operands[BINARY_LEFT]->dtype.code != TYPE_INT)
+    bool is_upper_bound = node_is(condition, NODE_LESS) || node_is(condition, NODE_LESS_EQUAL);
+    if (!is_upper_bound || condition->summary || condition->operands[BINARY_LEFT]->dtype.code != TYPE_INT)
         return high;
     Node *slack = MINUS(CAST(DTYPE_INDEX, condition->operands[BINARY_RIGHT]),
                         CAST(DTYPE_INDEX, condition->operands[BINARY_LEFT]));
@@ -114,7 +114,8 @@ static int64_t highest_under(Context *context, Node *rest, const Node *condition
     return bound < high ? bound - (condition->kind == NODE_LESS) : high;
 }
 
-/* If the base moves from trip to trip, reads must stay within what was written. */
+/* The part of a dimension that all accesses stay within; all zeros if that is no smaller than the whole. If the base
+ * `moves` from trip to trip, reads must stay within what was written. */
 static IndexWindow find_window(const Compaction *compaction, size_t dimension, bool moves) {
     Context *context = compaction->context;
     Node *base = base_of(compaction, access_index(context, compaction->accesses.items[0].node, dimension));
@@ -132,7 +133,8 @@ static IndexWindow find_window(const Compaction *compaction, size_t dimension, b
         reached = join_bounds(reached, bounds);
     }
     bool reads_unwritten = touched.low < written.low || touched.high > written.high;
-    if ((moves && reads_unwritten) || reached.low < INT32_MIN || reached.high > INT32_MAX || reached.high < reached.low)
+    bool is_bounded = reached.low >= INT32_MIN && reached.low <= reached.high && reached.high <= INT32_MAX;
+    if ((moves && reads_unwritten) || !is_bounded)
         return (IndexWindow){0};
     int64_t size = reached.high - reached.low + 1;
     int64_t whole = bounds_of(context, buffer_shape(compaction->buffer)->operands[dimension]).high;
@@ -162,8 +164,8 @@ static void try_depth(Compaction *compaction, const NodeList *always_varying, in
 static Node *compact_buffer(Context *context, Node *body, Node *buffer, const NodeList *varying) {
     Compaction compaction = {.context = context, .buffer = buffer};
     find_accesses(&compaction, body, ARENA_NEW(context->arena, Surroundings, 1));
-    if (compaction.escapes || !compaction.accesses.count || buffer->operands[BUFFER_STRIDES] ||
-        buffer->operands[BUFFER_DATA])
+    bool is_view = buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_DATA];
+    if (compaction.escapes || !compaction.accesses.count || is_view)
         return body;
     int depth = compaction.outer_loops;
     do

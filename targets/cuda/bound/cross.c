@@ -19,13 +19,13 @@ typedef struct {
     Context *context;
     NodeList bound; /* The loops that are bound to threads. */
     Node *reducer;  /* The T.comm_reducer of the enclosing `reduce_scope`. */
-} Crossing;
+} Collectives;
 
 /* The tags of the bound loops whose variables a node uses. */
-static int tag_bits(const Crossing *crossing, Node *user) {
+static int tag_bits(const Collectives *collectives, Node *user) {
     int bits = 0;
-    LIST_FOR_EACH (loop, &crossing->bound)
-        if (node_uses(crossing->context, user, (*loop)->operands[FOR_VARIABLE]))
+    LIST_FOR_EACH (loop, &collectives->bound)
+        if (node_uses(collectives->context, user, (*loop)->operands[FOR_VARIABLE]))
             bits |= 1 << tag_of(*loop);
     return bits;
 }
@@ -46,7 +46,7 @@ static Node *make_thread_reduce(Context *context, Reducer reducer, Node *cells, 
 
 /* A block at the bottom of a perfect nest, in terms of the loops' variables. */
 typedef struct {
-    Crossing *crossing;
+    Collectives *collectives;
     NodeList loops; /* Outermost first. */
     Node *block;
     Node *spatial, *reducing; /* LISTs of bindings. */
@@ -90,7 +90,7 @@ static NodeList stores_of(Context *context, const Node *block, Node *body) {
 
 /* An update is `element OP term`, or a choice between the two as in an argmax, whose identity is then its init. */
 static void add_update(CrossReduction *reduction, const Node *store, const NodeList *inits, Code *identities) {
-    Context *context = reduction->crossing->context;
+    Context *context = reduction->collectives->context;
     Node *element = element_of(context, store), *value = store->operands[STORE_VALUE], *initial = NULL;
     LIST_FOR_EACH (init, inits)
         if (element_of(context, *init) == element)
@@ -121,7 +121,7 @@ static Node *swap(Context *context, Node *root, const Node *from, const Node *to
 }
 
 static void find_reducer(CrossReduction *reduction) {
-    Context *context = reduction->crossing->context;
+    Context *context = reduction->collectives->context;
     Node *block = reduction->block, *init = block->operands[BLOCK_INIT];
     NodeList stores = stores_of(context, block, block->operands[BLOCK_BODY]);
     NodeList inits = init ? stores_of(context, block, init) : (NodeList){0};
@@ -154,23 +154,23 @@ static Node *apply(Context *context, const Reducer *reducer, const Node *targets
 
 /* Whether a loop only steps through the terms, in one thread. */
 static bool is_private_loop(const CrossReduction *reduction, const Node *loop) {
-    Context *context = reduction->crossing->context;
+    Context *context = reduction->collectives->context;
     return tag_of(loop) >= TAG_COUNT && node_uses(context, reduction->reducing, loop->operands[FOR_VARIABLE]) &&
            !node_uses(context, reduction->spatial, loop->operands[FOR_VARIABLE]);
 }
 
 static bool is_shared_loop(const CrossReduction *reduction, const Node *loop) {
     return tag_of(loop) < TAG_COUNT &&
-           node_uses(reduction->crossing->context, reduction->reducing, loop->operands[FOR_VARIABLE]);
+           node_uses(reduction->collectives->context, reduction->reducing, loop->operands[FOR_VARIABLE]);
 }
 
 /* `node` for the first term of the first thread. */
 static Node *at_start(const CrossReduction *reduction, Node *node) {
-    Context *context = reduction->crossing->context;
+    Context *context = reduction->collectives->context;
     LIST_FOR_EACH (loop, &reduction->loops)
         if (is_private_loop(reduction, *loop))
             node = lower_specialize(context, node, (*loop)->operands[FOR_VARIABLE], (*loop)->operands[FOR_START]);
-    LIST_FOR_EACH (loop, &reduction->crossing->bound)
+    LIST_FOR_EACH (loop, &reduction->collectives->bound)
         if (is_shared_loop(reduction, *loop))
             node = lower_specialize(context, node, (*loop)->operands[FOR_VARIABLE], (*loop)->operands[FOR_START]);
     return node;
@@ -178,16 +178,17 @@ static Node *at_start(const CrossReduction *reduction, Node *node) {
 
 /* The part of a block's condition that says whether its element exists. */
 static Node *spatial_part(const CrossReduction *reduction, Node *condition) {
-    Context *context = reduction->crossing->context;
+    Context *context = reduction->collectives->context;
     if (node_is(condition, NODE_AND))
         return AND(spatial_part(reduction, condition->operands[BINARY_LEFT]),
                    spatial_part(reduction, condition->operands[BINARY_RIGHT]));
     return condition && at_start(reduction, condition) == condition ? condition : make_bool(context, true);
 }
 
-/* A loop outside the nest may reduce too, and then the init belongs to its first trip alone. */
+/* Has one thread combine the team's total with the init, and store it. A loop outside the nest may reduce too, and then
+ * its later trips go on from the stored element. */
 static Node *write_back(const CrossReduction *reduction, const Node *cells) {
-    Context *context = reduction->crossing->context;
+    Context *context = reduction->collectives->context;
     Node *is_first = make_bool(context, true);
     Node *writes = spatial_part(reduction, reduction->block->operands[BLOCK_WHERE]);
     NODE_FOR_EACH (iterator, reduction->block->operands[BLOCK_ITERATORS]) {
@@ -200,7 +201,7 @@ static Node *write_back(const CrossReduction *reduction, const Node *cells) {
     for (size_t i = 0; i < targets->count; i++)
         before = node_with(context, before, i,
                            IF_THEN_ELSE(simplify(context, is_first), before->operands[i], targets->operands[i]));
-    LIST_FOR_EACH (loop, &reduction->crossing->bound)
+    LIST_FOR_EACH (loop, &reduction->collectives->bound)
         if (is_shared_loop(reduction, *loop) && !has_scope(item_of(targets, 0)->operands[LOAD_BUFFER], "local"))
             writes = AND(writes, EQUAL((*loop)->operands[FOR_VARIABLE], (*loop)->operands[FOR_START]));
     return make_if(context, writes, apply(context, &reduction->reducer, targets, before, cells), NULL);
@@ -211,15 +212,15 @@ typedef enum { OTHER_LOOPS, PRIVATE_LOOPS } Loops;
 static Node *wrap_in_loops(const CrossReduction *reduction, Node *body, Loops which) {
     for (size_t i = reduction->loops.count; i--;)
         if (is_private_loop(reduction, reduction->loops.items[i]) == (which == PRIVATE_LOOPS))
-            body = node_with(reduction->crossing->context, reduction->loops.items[i], FOR_BODY, body);
+            body = node_with(reduction->collectives->context, reduction->loops.items[i], FOR_BODY, body);
     return body;
 }
 
 /* Each thread first reduces its own terms. NULL unless the statement is such a nest. */
-static Node *lower_reduction(Crossing *crossing, Node *statement) {
-    Context *context = crossing->context;
+static Node *lower_reduction(Collectives *collectives, Node *statement) {
+    Context *context = collectives->context;
     Code code = {.context = context}, cells = code;
-    CrossReduction reduction = {crossing, .targets = code, .terms = code, .initials = code};
+    CrossReduction reduction = {collectives, .targets = code, .terms = code, .initials = code};
     for (; statement->kind == NODE_FOR; statement = statement->operands[FOR_BODY])
         LIST_PUSH(context->arena, &reduction.loops, statement);
     if (statement->kind != NODE_BLOCK)
@@ -227,11 +228,11 @@ static Node *lower_reduction(Crossing *crossing, Node *statement) {
     reduction.block = statement;
     reduction.spatial = bindings_of(context, statement, false);
     reduction.reducing = bindings_of(context, statement, true);
-    int tags = tag_bits(crossing, reduction.reducing);
+    int tags = tag_bits(collectives, reduction.reducing);
     if (!tags)
         return NULL;
     context->location = statement->location;
-    if (tags >= 1 << TAG_BLOCK || tags & tag_bits(crossing, reduction.spatial))
+    if (tags >= 1 << TAG_BLOCK || tags & tag_bits(collectives, reduction.spatial))
         CONTEXT_FAIL(context, "a reduction can be bound only to a threadIdx that selects no element");
     find_reducer(&reduction);
     NODE_FOR_EACH (identity, reduction.reducer.identities)
@@ -272,10 +273,10 @@ static bool read_allreduce(const Node *reducer, const Node *call, AllreduceCall 
     return true;
 }
 
-static Node *lower_allreduce(const Crossing *crossing, const Node *node) {
-    Context *context = crossing->context;
+static Node *lower_allreduce(const Collectives *collectives, const Node *node) {
+    Context *context = collectives->context;
     AllreduceCall call;
-    if (!read_allreduce(crossing->reducer, node, &call))
+    if (!read_allreduce(collectives->reducer, node, &call))
         CONTEXT_FAIL(context, "T.tvm_thread_allreduce needs a T.comm_reducer around it, and a value and an element for "
                               "each of its results");
     Code code = {.context = context}, cells = code;
@@ -283,7 +284,7 @@ static Node *lower_allreduce(const Crossing *crossing, const Node *node) {
         code_add(&cells,
                  code_cell(&code, "own", CAST(call.destinations->operands[i]->dtype, call.values->operands[i])));
     code_add(&code, make_thread_reduce(context, call.reducer, code_list(&cells), CAST(DTYPE_BOOL, call.condition),
-                                       tag_bits(crossing, call.threads)));
+                                       tag_bits(collectives, call.threads)));
     for (size_t i = 0; i < call.values->count; i++)
         code_add(&code, make_assignment(context, call.destinations->operands[i], cells.statements.items[i]));
     return code_sequence(&code);
@@ -298,8 +299,8 @@ static Node *lower_shuffle(Context *context, Node *call) {
                                            {"tvm_warp_shuffle_xor", "bfly"}};
     DataType word = DTYPE_UINT(32);
     for (size_t i = 0; i < COUNT_OF(MODES); i++) {
-        if (!node_is_opaque(call, MODES[i][0]) || call->count < 4 || node_index_of(call, NULL) >= 0 ||
-            call->dtype.lanes != 1)
+        bool is_complete = call->count >= 4 && node_index_of(call, NULL) < 0;
+        if (!node_is_opaque(call, MODES[i][0]) || !is_complete || call->dtype.lanes != 1)
             continue;
         Node *segments = MINUS(make_integer(context, word, WARP_SIZE), CAST(word, argument_of(call, 3)));
         Node *clamp = make_integer(context, word, strcmp(MODES[i][1], "up") ? WARP_SIZE - 1 : 0);
@@ -318,37 +319,37 @@ static Node *lower_sync(Context *context, const Node *call) {
     return make_barrier(context);
 }
 
-static Node *cross(Crossing crossing, Node *root);
+static Node *cross(Collectives collectives, Node *root);
 
 static Node *cross_before(void *state, Node *node) {
-    Crossing *crossing = state;
-    Context *context = crossing->context;
+    Collectives *collectives = state;
+    Context *context = collectives->context;
     if (is_statement(node))
         context->location = node->location;
     if (node->kind == NODE_ATTRIBUTE && node_is_opaque(node->operands[ATTRIBUTE_SUBJECT], "comm_reducer"))
-        return cross((Crossing){context, crossing->bound, node->operands[ATTRIBUTE_SUBJECT]},
+        return cross((Collectives){context, collectives->bound, node->operands[ATTRIBUTE_SUBJECT]},
                      node->operands[ATTRIBUTE_BODY]);
     if (node->kind == NODE_EVALUATE && node_is_opaque(node->operands[EVALUATE_VALUE], "tvm_thread_allreduce"))
-        return lower_allreduce(crossing, node->operands[EVALUATE_VALUE]);
+        return lower_allreduce(collectives, node->operands[EVALUATE_VALUE]);
     if (node->kind == NODE_EVALUATE && node_is_opaque(node->operands[EVALUATE_VALUE], "tvm_storage_sync"))
         return lower_sync(context, node->operands[EVALUATE_VALUE]);
-    return node->kind == NODE_FOR || node->kind == NODE_BLOCK ? lower_reduction(crossing, node) : NULL;
+    return node->kind == NODE_FOR || node->kind == NODE_BLOCK ? lower_reduction(collectives, node) : NULL;
 }
 
 static Node *cross_after(void *state, Node *node) {
-    return node->kind == NODE_OPAQUE ? lower_shuffle(((Crossing *)state)->context, node) : node;
+    return node->kind == NODE_OPAQUE ? lower_shuffle(((Collectives *)state)->context, node) : node;
 }
 
-static Node *cross(Crossing crossing, Node *root) {
-    return node_rewrite(crossing.context, root,
-                        &(Rewriter){.before = cross_before, .after = cross_after, .state = &crossing});
+static Node *cross(Collectives collectives, Node *root) {
+    return node_rewrite(collectives.context, root,
+                        &(Rewriter){.before = cross_before, .after = cross_after, .state = &collectives});
 }
 
 Node *lower_collectives(Context *context, Node *function) {
-    Crossing crossing = {.context = context};
+    Collectives collectives = {.context = context};
     NodeList loops = node_collect(context, function, NODE_FOR);
     LIST_FOR_EACH (loop, &loops)
         if (tag_of(*loop) < TAG_COUNT)
-            LIST_PUSH(context->arena, &crossing.bound, *loop);
-    return crossing.bound.count ? cross(crossing, function) : function;
+            LIST_PUSH(context->arena, &collectives.bound, *loop);
+    return collectives.bound.count ? cross(collectives, function) : function;
 }

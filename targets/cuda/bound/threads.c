@@ -36,15 +36,15 @@ static Node *expose_indices(void *state, Node *node) {
     Context *context = state;
     for (size_t i = 0; node->kind == NODE_SEQUENCE && i < node->count; i++) {
         Node *item = node->operands[i];
-        if (item->kind == NODE_BIND && dtype_is_integer(item->operands[BIND_VARIABLE]->dtype) &&
-            !item->operands[BIND_VALUE]->summary)
+        bool binds_integer = item->kind == NODE_BIND && dtype_is_integer(item->operands[BIND_VARIABLE]->dtype);
+        if (binds_integer && !item->operands[BIND_VALUE]->summary)
             node = node_replace(context, node_with(context, node, i, make_nothing(context)),
                                 item->operands[BIND_VARIABLE], item->operands[BIND_VALUE]);
     }
     if (node->kind == NODE_SEQUENCE)
         return make_sequence(context, node->operands, node->count);
-    if (node->kind != NODE_FOR || tag_of(node) < TAG_COUNT || node->operands[FOR_START]->summary ||
-        node->operands[FOR_EXTENT]->summary)
+    bool is_unbound_loop = node->kind == NODE_FOR && tag_of(node) >= TAG_COUNT;
+    if (!is_unbound_loop || node->operands[FOR_START]->summary || node->operands[FOR_EXTENT]->summary)
         return node;
     Node *variable = node->operands[FOR_VARIABLE], *trips = simplify(context, loop_trips(node));
     Node *body = node->operands[FOR_BODY];
@@ -135,8 +135,9 @@ static Node *bind_loops(ThreadBinder binding, Node *root) {
 static bool can_interleave(Context *context, Node *body, const Node *axis) {
     NodeList stores = node_collect(context, body, NODE_STORE);
     LIST_FOR_EACH (store, &stores) {
-        if (!node_uses(context, element_of(context, *store), axis) &&
-            (!is_shared((*store)->operands[STORE_BUFFER]) || node_uses(context, *store, axis)))
+        bool is_own_element = node_uses(context, element_of(context, *store), axis);
+        bool is_same_for_all = is_shared((*store)->operands[STORE_BUFFER]) && !node_uses(context, *store, axis);
+        if (!is_own_element && !is_same_for_all)
             return false;
     }
     return !node_collect(context, body, NODE_BIND).count;
@@ -146,9 +147,9 @@ static bool can_interleave(Context *context, Node *body, const Node *axis) {
 static Node *interleave(Context *context, Node *statement, Node *axis) {
     if (!node_uses(context, statement, axis))
         return statement;
-    size_t first = statement->kind == NODE_FOR ? FOR_BODY : statement->kind == NODE_IF;
-    if ((statement->kind != NODE_SEQUENCE && !first) ||
-        node_uses(context, make_list(context, statement->operands, first), axis))
+    size_t first = header_length(statement);
+    bool can_enter = statement->kind == NODE_SEQUENCE || statement->kind == NODE_FOR || statement->kind == NODE_IF;
+    if (!can_enter || node_uses(context, make_list(context, statement->operands, first), axis))
         return make_loop(context, LOOP_UNROLLED, axis, statement);
     for (size_t i = first; i < statement->count; i++)
         if (statement->operands[i])
@@ -222,7 +223,8 @@ static Node *expand_reduce(void *state, Node *node) {
             CONTEXT_FAIL(context, "a reduction across threads needs a constant number of them");
         team.stride *= team.extent;
         team.extent = extent->value.integer;
-        if (operands[THREADS_TAGS]->value.integer >> tag & 1 && team.extent > 1 && team.stride)
+        bool is_reduced = operands[THREADS_TAGS]->value.integer >> tag & 1;
+        if (is_reduced && team.extent > 1 && team.stride)
             code_allreduce(&code, team, &reducer, cells, true);
     }
     return code_sequence(&code);

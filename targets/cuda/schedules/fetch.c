@@ -81,8 +81,8 @@ Node *code_shared_tiles(Code *code, Tiling *tilings, size_t count, int copies, D
 
 /* Factors */
 
-/* Several short lines are posted at a time. Their padding would make neighbours share banks, so threads take lines that
- * lie as many apart as each has wide accesses. */
+/* Shared memory stores several short lines at once, and with their padding, neighbouring lines would fall in the same
+ * banks. So this reorders the lines: those of 32 bytes are taken as 0, 2, 4, 6, 1, 3, 5, 7. */
 static Node *stagger(Node *line, int64_t line_bytes) {
     int64_t together = BANK_ROW_BYTES / line_bytes, apart = line_bytes / WIDEST_ACCESS, group = together * apart;
     if (together < 2 || BANK_ROW_BYTES % line_bytes)
@@ -91,7 +91,7 @@ static Node *stagger(Node *line, int64_t line_bytes) {
     return PLUS(TIMES(QUOTIENT(line, group), group), within);
 }
 
-/* Runs lie as the factor does in memory, and threads take turns at them. */
+/* Divides a tile among the threads. It is cut into runs that are adjacent in memory, and threads take turns at them. */
 static FetchedTile share_tile(const Tiling *tiling, const TileFactor *factor) {
     Context *context = tiling->context;
     int length = factor->is_along_depth ? tiling->depth : factor->tile, threads = tile_count_threads(tiling);

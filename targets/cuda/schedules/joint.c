@@ -13,8 +13,8 @@
 #include "targets/cuda/schedules/schedule.h"
 
 enum {
-    MOST_UNEQUAL_THREADS =
-        512, /* A larger block would leave too few registers to a schedule that was made for a smaller. */
+    /* A larger block would leave too few registers to a schedule that was made for a smaller one. */
+    MOST_UNEQUAL_THREADS = 512,
     MOST_JOINT_BYTES = 64 << 10, /* With a prologue's, that fits every GPU's shared memory. */
 };
 
@@ -97,7 +97,8 @@ static bool add_schedule(Joint *joint, Node *scheduled) {
     return true;
 }
 
-/* Threads that it has no use for end at once, and no barrier waits for a thread that has ended. */
+/* A launch's body as a part of the joint one. Threads beyond its own number end at once, which is safe, since no
+ * barrier waits for a thread that has ended. */
 static Node *run_launch(Context *context, const Node *launch, Node *block, Node *thread) {
     const Node *threads = threads_of(launch);
     Node *own_block = MAKE(context, NODE_BIND, launch->operands[FOR_VARIABLE], simplify(context, block));

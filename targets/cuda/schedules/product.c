@@ -44,10 +44,12 @@ static bool is_worth_tiles(Context *context, const Node *stage, const Contractio
     NODE_FOR_EACH (axis, stage_axes(stage))
         if (node_uses(context, depth, *axis))
             return false;
-    return reduce->dtype.bits >= 32 && reduce->dtype.lanes == 1 && contraction->block_axes < (int)depth->count &&
-           estimate_points(context, contraction->own_axes[LEFT]) >= SHORTEST_TILED_SIDE &&
-           estimate_points(context, contraction->own_axes[RIGHT]) >= SHORTEST_TILED_SIDE &&
-           bounds_of(context, count_points(context, depth)).low >= 0;
+    bool has_wide_sums = reduce->dtype.bits >= 32 && reduce->dtype.lanes == 1;
+    bool has_depth =
+        contraction->block_axes < (int)depth->count && bounds_of(context, count_points(context, depth)).low >= 0;
+    double shorter_side = fmin(estimate_points(context, contraction->own_axes[LEFT]),
+                               estimate_points(context, contraction->own_axes[RIGHT]));
+    return has_wide_sums && has_depth && shorter_side >= SHORTEST_TILED_SIDE;
 }
 
 static bool find_matrices(Context *context, const Node *stage, Node *reduce, Matrices *matrices) {
@@ -88,7 +90,7 @@ static double try_tiles(Matrices *matrices, int tile) {
     return fmax(count, 1);
 }
 
-/* Of the tiles that were tried last. */
+/* The most parts into which the depth may be split, with the tiles that were tried last. */
 static double most_parts(const Matrices *matrices, const Node *stage) {
     Context *context = matrices->tiling.context;
     const TileFactor *factors = matrices->tiling.factors;
@@ -101,8 +103,8 @@ static double most_parts(const Matrices *matrices, const Node *stage) {
 /* The largest tiles that keep the GPU busy. */
 static void choose_tiles(Matrices *matrices, const Node *stage) {
     double count = try_tiles(matrices, LARGE_TILE);
-    if (count < BUSY_BLOCKS || matrices->tiling.dtype.bits > 32 ||
-        fmin(side_of(matrices, ROWS), side_of(matrices, COLUMNS)) < LARGE_TILE)
+    bool fills_large_tile = fmin(side_of(matrices, ROWS), side_of(matrices, COLUMNS)) >= LARGE_TILE;
+    if (count < BUSY_BLOCKS || matrices->tiling.dtype.bits > 32 || !fills_large_tile)
         count = try_tiles(matrices, MIDDLE_TILE);
     if (count * most_parts(matrices, stage) < BUSY_BLOCKS * 0.75)
         count = try_tiles(matrices, SMALL_TILE);
@@ -179,8 +181,7 @@ static DepthStep locate_step(const Matrices *matrices, Node *step) {
     return (DepthStep){QUOTIENT(number, steps), TIMES(MODULO(number, steps), matrices->tiling.depth)};
 }
 
-/* Adds every sum of a thread to its total, with the offset and the scale of that block, and leaves zero in its place.
- */
+/* Adds every sum of a thread to its total, with the offset and the scale of that block, and clears the sum. */
 static Node *put_aside(const Matrices *matrices, Node *block) {
     const Tiling *tiling = &matrices->tiling;
     const Contraction *contraction = &matrices->contraction;

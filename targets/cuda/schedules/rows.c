@@ -1,4 +1,11 @@
-/* Several stages in one launch. A block takes one row through all of them, with its temporaries in shared memory. */
+/* Several stages in one launch. A block takes one row through all of them, with its temporaries in shared memory and a
+ * barrier after each stage. For a softmax:
+ *
+ *     for row in parallel(n):                block = row
+ *         top = max(x[row, k])         =>    the threads share k, and combine their maxima;  barrier
+ *         total = sum(exp(...))              the same for the sum;  barrier
+ *         y[row, j] = exp(...) / total       the threads share j
+ */
 #include "core/ir/notation.h"
 #include "targets/cuda/schedules/teams.h"
 

@@ -19,7 +19,8 @@ enum {
 static Node *narrow_loads(Context *context, const Node *reduce, const Node *axes) {
     Node *source = reduce_source(reduce);
     bool multiplies = source->kind == NODE_MULTIPLY && reduce->value.integer == NODE_ADD;
-    int bits = source->summary & HAS_REDUCE || reduce->dtype.lanes > 1 ? 0 : multiplies ? 32 : 16;
+    bool is_plain = !(source->summary & HAS_REDUCE) && reduce->dtype.lanes <= 1;
+    int bits = !is_plain ? 0 : multiplies ? 32 : 16; /* No wider load is worth a run. */
     Code narrow = {.context = context};
     NodeList loads = loads_in(context, source);
     LIST_FOR_EACH (load, &loads) {
@@ -80,8 +81,8 @@ int64_t choose_width(Context *context, const Node *stage, Node *reduce, bool is_
     return width;
 }
 
-/* A run's terms are combined into a cell, which then joins the total. All three are in terms of the reduction's axes.
- */
+/* The statements for a run, in terms of the reduction's axes. The first sets a cell, the next combines one term with
+ * it, and the last combines the cell with the total. */
 typedef struct {
     Node *first, *next, *total;
 } RunSteps;

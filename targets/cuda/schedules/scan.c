@@ -14,8 +14,11 @@
 
 enum { LONG_LINE = 8192, SCAN_THREADS = 256, MANY_LINES = 8192 };
 
-/*  allocate carried; carried = initial
- *  for position: total = carried OP term; other stores...; carried = total */
+/* The parts of a statement of this form:
+ *
+ *     allocate carried; carried = initial
+ *     for position: total = carried OP term; other stores...; carried = total
+ */
 typedef struct {
     Context *context;
     Node *allocation, *loop;
@@ -57,9 +60,10 @@ static bool has_plain_stores(const Scan *scan, const Node *body) {
 /* Whether the loop's body starts by combining the running value with a term, and ends by keeping the result. */
 static bool find_update(Scan *scan, const Node *body) {
     const Node *first = item_of(body, 0), *last = body->operands[body->count - 1];
-    if (first->kind != NODE_BIND || last->kind != NODE_STORE ||
-        last->operands[STORE_VALUE] != first->operands[BIND_VARIABLE] ||
-        element_of(scan->context, last) != scan->carried)
+    if (first->kind != NODE_BIND || last->kind != NODE_STORE)
+        return false;
+    bool keeps_total = last->operands[STORE_VALUE] == first->operands[BIND_VARIABLE];
+    if (!keeps_total || element_of(scan->context, last) != scan->carried)
         return false;
     const Node *update = first->operands[BIND_VALUE];
     if (!is_combiner(update->kind) || update->operands[BINARY_LEFT] != scan->carried)
@@ -72,8 +76,10 @@ static bool find_update(Scan *scan, const Node *body) {
 
 static bool find_scan(Scan *scan, const Node *whole) {
     Context *context = scan->context;
-    if (whole->kind != NODE_SEQUENCE || whole->count != 3 || item_of(whole, 0)->kind != NODE_ALLOCATE ||
-        item_of(whole, 1)->kind != NODE_STORE || item_of(whole, 2)->kind != NODE_FOR)
+    if (whole->kind != NODE_SEQUENCE || whole->count != 3)
+        return false;
+    bool starts_cell = item_of(whole, 0)->kind == NODE_ALLOCATE && item_of(whole, 1)->kind == NODE_STORE;
+    if (!starts_cell || item_of(whole, 2)->kind != NODE_FOR)
         return false;
     scan->allocation = item_of(whole, 0);
     scan->carried = element_of(context, item_of(whole, 1));
@@ -82,8 +88,9 @@ static bool find_scan(Scan *scan, const Node *whole) {
     const Node *body = scan->loop->operands[FOR_BODY], *buffer = scan->allocation->operands[ALLOCATE_BUFFER];
     bool carries_scalar = scan->carried->operands[LOAD_BUFFER] == buffer && scan->carried->dtype.lanes == 1 &&
                           node_is_integer(make_product(context, buffer_shape(buffer)), 1);
-    return carries_scalar && !make_list(context, scan->loop->operands, FOR_BODY)->summary &&
-           body->kind == NODE_SEQUENCE && body->count > 2 && find_update(scan, body) && has_plain_stores(scan, body);
+    bool has_plain_limits = !make_list(context, scan->loop->operands, FOR_BODY)->summary;
+    bool has_stores = body->kind == NODE_SEQUENCE && body->count > 2;
+    return carries_scalar && has_plain_limits && has_stores && find_update(scan, body) && has_plain_stores(scan, body);
 }
 
 static Node *combined(const Scan *scan, Node *a, Node *b) {

@@ -39,7 +39,8 @@ static Node *schedule_runs(Context *context, Node *stage) {
     return body ? make_launch(context, block, thread, body) : NULL;
 }
 
-/* Teams that lie across their points cover a warp's number of them, whatever their width. */
+/* A team grows while the GPU has idle threads and each member still has enough terms. If terms are adjacent in memory,
+ * so are a team's threads. Otherwise several teams lie `abreast`, so that a warp reads 32 adjacent points. */
 static Teams choose_teams(Context *context, const Node *stage, Node *reduce) {
     Teams teams = {1, BLOCK_THREADS, true, 1};
     int64_t length = reduce ? estimate_size(context, reduction_length(context, reduce)) : 0;

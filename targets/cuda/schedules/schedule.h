@@ -32,8 +32,8 @@ Node *launch_parts(Context *context, const ReductionParts *parts, Node *launch);
 
 /* rows.c. Each takes ALLOCATEs and STAGEs. */
 
-/* The statements with which a block computes them, with the temporaries in shared memory. No barrier follows the last.
- */
+/* The statements with which a block computes them, with the temporaries in shared memory. The last stage has no barrier
+ * after it. */
 Node *compute_in_block(Context *context, Node *body, Node *thread);
 Node *launch_one_block(Context *context, Node *body);
 

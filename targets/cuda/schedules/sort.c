@@ -126,10 +126,13 @@ static bool is_sort(const Node *node) {
     if (node->kind != NODE_ATTRIBUTE || strcmp(node->value.text, ATTRIBUTE_SORTS) != 0)
         return false;
     const Node *first = node->operands[ATTRIBUTE_SUBJECT], *let = node->operands[ATTRIBUTE_VALUE];
-    return node_is(first, NODE_LOAD) && first->count > LOAD_INDICES && dtype_equal(first->dtype, DTYPE_INDEX) &&
-           dtype_equal(first->operands[first->count - 1]->dtype, DTYPE_INDEX) && node_is(let, NODE_LET) &&
-           dtype_equal(let->operands[LET_VALUE]->dtype, DTYPE_INDEX) && !let->operands[LET_VALUE]->summary &&
-           dtype_is_integer(let->dtype);
+    if (!node_is(first, NODE_LOAD) || first->count <= LOAD_INDICES || !node_is(let, NODE_LET))
+        return false;
+    const Node *length = let->operands[LET_VALUE];
+    bool gives_positions =
+        dtype_equal(first->dtype, DTYPE_INDEX) && dtype_equal(item_of(first, -1)->dtype, DTYPE_INDEX);
+    bool has_plain_length = dtype_equal(length->dtype, DTYPE_INDEX) && !length->summary;
+    return gives_positions && has_plain_length && dtype_is_integer(let->dtype);
 }
 
 static Node *replace_sort(void *state, Node *node) {

@@ -96,8 +96,8 @@ static Node *place_in_fragments(const Tiling *tiling, int side, Node *share) {
 }
 
 /* Reads every fragment of one factor at step `k`, and returns the address of the one that `fragment` numbers. Each word
- * of a fragment is one matrix, and 8 lanes say where its lines lie. Only matrices of 16-bit terms can be turned over.
- */
+ * of a fragment is one matrix, and 8 lanes say where its lines lie. `ldmatrix` can transpose a matrix only if its terms
+ * have 16 bits. */
 static Node *read_fragments(Code *code, const Tiling *tiling, int side, Node *fragment, Node *copy, Node *k) {
     Context *context = tiling->context;
     const TileFactor *factor = &tiling->factors[side];
@@ -151,7 +151,7 @@ static Node *multiply_on_tensor_cores(const Tiling *tiling, Node *sums, Node *co
     return make_loop(context, LOOP_SERIAL, k, code_sequence(&code));
 }
 
-/* Either */
+/* What both kinds share */
 
 static Node *operand_in(DataType dtype, Node *factor) {
     Node *operand = uncast(factor);

@@ -70,8 +70,8 @@ Node *tile_spill(const Tiling *tiling, Node *sums, Node *tile, int stride);
 
 bool tile_lies_along_depth(const Tiling *tiling, int side);
 
-/* A LIST of two axes that count the tiles of the rows and of the columns. Sets the factors' `first` in terms of them.
- */
+/* A LIST of two axes, which count the tiles of the rows and of the columns. It sets the factors' `first` in terms of
+ * those axes. */
 Node *tile_grid(Tiling *tiling);
 
 /* Lays out the factors' lines and allocates `copies` of each. Returns a buffer for the last tiling's sums, in that
@@ -88,6 +88,8 @@ typedef struct {
 
 /* The tile whose depth begins at `start`. */
 FetchedTile tile_fetch(const Tiling *tiling, int side, Node *start, Code *registers, Code *code);
+
+/* Stores that share in one `copy` of the factor's buffer in shared memory. */
 Node *tile_post(const Tiling *tiling, int side, const FetchedTile *fetched, Node *copy);
 
 /* The sums leave through shared memory, so that the epilogue is one short loop whose stores are coalesced. The first

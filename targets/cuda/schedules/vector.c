@@ -34,8 +34,8 @@ typedef struct {
 static AccessRun find_run(Context *context, const Node *access, Node *lane) {
     const Node *buffer = buffer_of(access);
     Node *offset = offset_of(context, access);
-    if (buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_OFFSET] || buffer->dtype.lanes > 1 ||
-        offset->summary)
+    bool has_layout = buffer->operands[BUFFER_STRIDES] || buffer->operands[BUFFER_OFFSET];
+    if (has_layout || buffer->dtype.lanes > 1 || offset->summary)
         return (AccessRun){0};
     Node *first = in_lane(context, offset, lane, 0), *place = simplify(context, MINUS(offset, first));
     Bounds bounds = bounds_of(context, place);
@@ -164,8 +164,8 @@ static Node *store_run(Context *context, Node *stage, Node *lane) {
 
 Node *compute_run(Context *context, StageRuns runs, Node *number) {
     Node *points = count_points(context, stage_axes(runs.stage));
-    if (runs.lanes < 2 || runs.stage->summary & HAS_REDUCE || stage_plan(runs.stage, PLAN_WHERE) ||
-        !prove_equal(context, MODULO(points, runs.lanes), make_index(context, 0)))
+    bool is_elementwise = !(runs.stage->summary & HAS_REDUCE) && !stage_plan(runs.stage, PLAN_WHERE);
+    if (runs.lanes < 2 || !is_elementwise || !prove_equal(context, MODULO(points, runs.lanes), make_index(context, 0)))
         return NULL;
     Node *lane = make_axis(context, "lane", make_index(context, runs.lanes));
     Node *point = stage_at(context, runs.stage, PLUS(TIMES(number, runs.lanes), lane));

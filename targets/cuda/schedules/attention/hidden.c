@@ -1,6 +1,8 @@
-/* The tiles of keys that none of a block's rows sees. The plan lets them be left out if bounds on the operands prove
- * that they would add nothing. A block finds those bounds itself, once it is through with the visible tiles: it reads
- * the hidden values, and the keys and its queries if their size matters, but multiplies nothing. */
+/* Skips the tiles of keys that a mask hides from all of a block's rows. With a causal mask, the block for queries 64 to
+ * 127 sees only the tiles up to key 127. But a hidden value that is infinite would still make the result NaN, and a
+ * huge score would show through a mask that is only added. So after the visible tiles, the block finds the greatest
+ * magnitudes among the hidden operands, which takes reads but no products. It skips the rest if those pass the plan's
+ * test. */
 #include "core/ir/notation.h"
 #include "targets/cuda/schedules/attention/attention.h"
 

@@ -1,6 +1,6 @@
-/* Which keys a block of a few rows' attention takes. A few blocks cannot read a long cache quickly, so the keys that a
- * row sees are divided among several. Each leaves its maximum, total and sums in memory, and the last to finish merges
- * them in their order. The number of parts follows from the sizes alone, and so does the result. */
+/* Divides a row's keys among several blocks, since a few blocks cannot read a long cache quickly. With 1,024 keys, four
+ * blocks take 256 each. Each leaves its maximum, total and sums in memory, and the last to finish merges them in their
+ * order. The number of parts follows from the sizes alone, so the result is the same on every run. */
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/support/integer.h"
@@ -19,7 +19,7 @@ typedef struct {
     Node *first, *end;  /* Of the visible keys. */
 } KeyParts;
 
-/* In the merge, each part has a team. */
+/* The merge gives each part a team, so there are no more parts than a block has teams. */
 Node *choose_key_parts(const KeyStream *stream, const Node *rows) {
     Context *context = stream->context;
     int64_t most = bounds_of(context, axis_extent(stream->attention->key_axis)).high / FEWEST_PART_KEYS;
@@ -56,8 +56,8 @@ static void code_take_share(Code *code, const KeyParts *parts, Node *first, Node
     code_share_maximum(code, parts->stream);
 }
 
-/* A block goes on to its share of the hidden keys if its own maximum does not prove that they add nothing. Nothing
- * bounds the operands here. */
+/* Takes the block's share of the visible keys. It then takes its share of the hidden ones too, unless its maximum
+ * proves that they add nothing. Unlike hidden.c, this does not read the hidden operands to bound them. */
 static void code_take_ranges(Code *code, const KeyParts *parts) {
     Context *context = code->context;
     const KeyStream *stream = parts->stream;

@@ -22,7 +22,8 @@ static int64_t count_runs(Context *context, StreamedAxis shared) {
     return shared.axis ? integer_ceiling_divide(estimate_size(context, axis_extent(shared.axis)), shared.lanes) : 1;
 }
 
-/* A symbolic number of keys is a cache, which may be long. */
+/* A team is just large enough to read a key at once. The block grows with the keys, and a symbolic number of them is
+ * taken to be a long cache. */
 static void choose_teams(KeyStream *stream) {
     Context *context = stream->context;
     int64_t runs = integer_maximum(count_runs(context, stream->features), count_runs(context, stream->columns));
@@ -56,8 +57,8 @@ static Node *fetch_operand(Code *code, const KeyStream *stream, Node *operand, N
     return has_keys ? value : simplify(context, node_replace(context, value, fetch.round, make_index(context, 0)));
 }
 
-/* Leaves the dot of each of the trip's keys in its cell. A query that one step covers is read once, `before` the trips.
- */
+/* Leaves the dot of each of the trip's keys in its cell. If one step covers all features, the query is read only once,
+ * `before` the trips. */
 static void code_dots(Code *code, Code *before, const KeyStream *stream, Node *dot) {
     Context *context = stream->context;
     const Attention *attention = stream->attention;

@@ -26,15 +26,18 @@ static int choose_side(const AttentionBlock *block, const Node *axis, int64_t un
     return (int)(integer_ceiling_divide(size, steps * unit) * unit);
 }
 
-/* The most that keep the GPU busy and fit its registers. A warp's fragment has 16, so tensor cores have no choice. */
+/* The most rows for a tile that still keep the GPU busy and fit its registers. On tensor cores each warp has 16 rows,
+ * so there is no choice. */
 static int choose_rows(const AttentionBlock *block) {
     const Attention *attention = block->attention;
     double batches = estimate_points(block->context, attention->batch_axes);
     double rows = estimate_points(block->context, attention->row_axes);
     int tile = block->tilings[SUMS].dtype.bits > 32 ? MOST_TILE_ROWS / 2 : MOST_TILE_ROWS;
-    while (!block->tilings[SUMS].uses_tensor_cores && tile > TILE_THREADS / THREADS_PER_ROW &&
-           (batches * rows < (double)tile * BUSY_BLOCKS || rows <= tile / 2.0))
-        tile /= 2;
+    for (; !block->tilings[SUMS].uses_tensor_cores && tile > TILE_THREADS / THREADS_PER_ROW; tile /= 2) {
+        bool leaves_gpu_idle = batches * rows < (double)tile * BUSY_BLOCKS, is_half_empty = rows <= tile / 2.0;
+        if (!leaves_gpu_idle && !is_half_empty)
+            break;
+    }
     return tile;
 }
 
@@ -87,7 +90,8 @@ static void bring_tile(Code *fetching, Code *posting, const Tiling *tiling, int 
     code_add(posting, tile_post(tiling, side, &fetched, make_index(tiling->context, 0)));
 }
 
-/* Brings the values too. Queries that one step covers are brought once, `before` the trips. */
+/* Multiplies the queries by a tile of keys, and brings the tile of values into shared memory along with those. If one
+ * step covers all features, the queries are brought only once, `before` the trips. */
 static Node *code_dots(Code *code, Code *before, const AttentionBlock *block) {
     Context *context = block->context;
     const Tiling *tiling = &block->tilings[DOTS];
