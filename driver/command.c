@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 typedef struct {
     OptionGroup group;
@@ -174,6 +175,11 @@ bool word_number(const char *word, double *number) {
     char *end;
     *number = strtod(word, &end);
     return end != word && !*end;
+}
+
+bool word_has_suffix(const char *word, const char *suffix) {
+    const char *own = strrchr(word, '.');
+    return own && !strcasecmp(own, suffix);
 }
 
 /* False if help is asked for. `words` starts with the subcommand's name. */

@@ -157,6 +157,9 @@ const char *command_pass_names(Arena *arena);
 /* Whether the whole word is a number as C writes one, or `inf` or `nan`. */
 bool word_number(const char *word, double *number);
 
+/* Whether a file's name ends so, in small letters or in capitals. */
+bool word_has_suffix(const char *word, const char *suffix);
+
 /* Reports wrong usage and exits with status 2. */
 _Noreturn void command_misused(const Command *command, const char *format, ...) PRINTF_LIKE(2);
 

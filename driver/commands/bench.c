@@ -62,11 +62,12 @@ static void bench_one(Command *command, double seconds) {
 /* Two models */
 
 static bool is_script(Arena *arena, const char *word) {
-    return text_ends_with(script_input(arena, word).path, ".py");
+    return word_has_suffix(script_input(arena, word).path, ".py");
 }
 
 static bool is_model(Arena *arena, const char *word) {
-    return is_shared_library(word) || is_script(arena, word) || sources_names_onnx(script_input(arena, word).path);
+    return is_shared_library(word) || is_script(arena, word) ||
+           word_has_suffix(script_input(arena, word).path, ".onnx");
 }
 
 /* The command as it would be for one of the two alone, without the options that only the other has a use for. */

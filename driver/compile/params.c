@@ -4,6 +4,7 @@
 #include "core/script/read.h"
 #include "core/support/format.h"
 #include "core/support/json.h"
+#include "driver/command.h"
 
 #include <string.h>
 
@@ -57,7 +58,7 @@ static void add_index(Inventory *inventory, Params *params, const char *entry, c
         if (!*file)
             diagnostics_fail(diagnostics, NO_LOCATION, "%s names no file for the weight '%s'", path, name);
         if (!map_get_string(&seen, file))
-            add_file(inventory, params, entry, path_join(arena, path_folder(arena, path), file));
+            add_file(inventory, params, entry, *file == '/' ? file : path_join(arena, path_folder(arena, path), file));
         map_put_string(&seen, file, place);
     }
 }
@@ -67,7 +68,7 @@ Params params_open(Inventory *inventory, const Strings *words) {
     LIST_FOR_EACH (word, words) {
         const char *entry = script_input(inventory->diagnostics->arena, *word).entry;
         const char *path = entry ? *word + strlen(entry) + 1 : *word;
-        (text_ends_with(path, ".json") ? add_index : add_file)(inventory, &params, entry, path);
+        (word_has_suffix(path, ".json") ? add_index : add_file)(inventory, &params, entry, path);
     }
     return params;
 }

@@ -12,7 +12,6 @@
 #include "core/support/spelling.h"
 
 #include <string.h>
-#include <strings.h>
 
 /* Opening */
 
@@ -30,11 +29,6 @@ static void read_sizes(Sources *sources) {
             command_misused(command, "--shape is an input's name and its sizes, as in x=1,3,h,w, not '%s'", *word);
         LIST_PUSH(command->arena, &sources->shapes, shape);
     }
-}
-
-bool sources_names_onnx(const char *path) {
-    const char *suffix = strrchr(path, '.');
-    return suffix && !strcasecmp(suffix, ".onnx");
 }
 
 static ScriptInput open_script(Diagnostics *diagnostics, ScriptInput input) {
@@ -63,7 +57,7 @@ static void open_replacement(Sources *sources, const char *word) {
 static void open_file(Sources *sources, ScriptInput input) {
     Command *command = sources->command;
     sources->first_path = sources->first_path ? sources->first_path : input.path;
-    if (!sources_names_onnx(input.path)) {
+    if (!word_has_suffix(input.path, ".onnx")) {
         LIST_PUSH(command->arena, &sources->scripts, open_script(command->diagnostics, input));
         return;
     }

@@ -37,8 +37,6 @@ typedef struct {
  * models. A file is ONNX if its name says so. */
 Sources *sources_open(Command *command, const char *const *files, size_t count);
 
-bool sources_names_onnx(const char *path);
-
 /* The text of every script that was opened. */
 typedef LIST(Bytes) Texts;
 Texts sources_texts(const Sources *sources);

@@ -281,7 +281,9 @@ def test_weights_of_every_dtype_in_several_files(tenon):
     for part in set(places.values()):
         save_weights(tenon.folder / part, {name: weights[name] for name in weights if places[name] == part})
     tenon.write(json.dumps({"weight_map": places}), "index.json")
-    for options in (["--params", "part0.safetensors", "--params", "part1.safetensors"], ["--params", "index.json"]):
+    tenon.write(json.dumps({"weight_map": {name: str(tenon.folder / places[name]) for name in places}}), "FULL.JSON")
+    for files in (["part0.safetensors", "part1.safetensors"], ["index.json"], ["FULL.JSON"]):
+        options = [f"--params={file}" for file in files]
         for got, wanted in zip(tenon.run(tenon.build(script, *options)), weights.values(), strict=True):
             assert_close(got, wanted, 0, 0)
     save_weights(tenon.folder / "again.safetensors", {"w_int8": weights["w_int8"] + 1})
