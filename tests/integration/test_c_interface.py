@@ -374,7 +374,7 @@ def test_the_manuals_examples(tenon):
     manual = (Path(__file__).parents[2] / "docs" / "c-interface.md").read_text()
     tenon.build(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)[0], name="libmodel.a")
     examples = re.findall(r"```c\n(.*?)```", manual, re.DOTALL)
-    assert len(examples) == 2
+    assert len(examples) == 3
     for source in examples:
         printed = call(tenon, link(tenon, "example", tenon.write(source, "main.c"), "libmodel.a"))
         assert printed.split() == re.findall(r"/\* prints (\S+) \*/", source)

@@ -64,6 +64,8 @@ def test_commands(tenon, page):
         assert b"the results agree" in printed
         assert b"-1.5" in printed
         assert (tenon.folder / "out" / "libmodel.a").is_file()
+        assert (tenon.folder / "out" / "libnet.a").is_file()
+        assert_close(tenon.run(tenon.folder / "libnet.so", x)[0], x @ weight)
     elif page == "calibration.md":
         assert_close(tenon.run(tenon.folder / "libmodel.so", x)[0], x @ weight)
     elif page == "onnx.md":
@@ -72,13 +74,14 @@ def test_commands(tenon, page):
         assert b"R.call_tir" in printed
 
 
-def test_the_architecture_shows_real_output(tenon):
+@pytest.mark.parametrize("name, count", [("architecture.md", 6), ("inspecting.md", 2)])
+def test_a_page_shows_real_output(tenon, name, count):
     """Each line must be printed, in that order. `...` stands for any text."""
-    page = ROOT / "docs" / "architecture.md"
+    page = ROOT / "docs" / name
     (tenon.folder / "layer.py").write_text(blocks(page, "python")[0])
     save_weights(tenon.folder / "w.safetensors", {"w": Random()(16, 64)})
     sessions = blocks(page, "console")
-    assert len(sessions) >= 6
+    assert len(sessions) >= count
     for session in sessions:
         command, *shown = session.splitlines()
         command = command.replace("--cpu x86-64-v3", "--triple x86_64-linux-gnu --cpu x86-64-v3")
