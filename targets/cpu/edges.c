@@ -109,6 +109,22 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
                    make_sequence(context, NODES(MAKE(context, NODE_BIND, inner, panel), first)), last);
 }
 
+/* Strips of nearly equal height, which repeat nothing: with tiles of 6, 16 rows go as 5, 5 and 6. */
+static Node *emit_even_strip(Schedule schedule, Node *strip, Node *panel) {
+    Context *context = schedule.context;
+    Node *extent = axis_extent(schedule.row_axis), *first = make_axis(context, "first", extent);
+    Node *strips = GREATEST(count_pieces(context, extent, schedule.tile.rows), 1);
+    Node *height = make_variable(context, "height", DTYPE_INDEX), *tiles = NULL;
+    for (int most = schedule.tile.rows, rows = 1; rows <= most; rows++) {
+        schedule.tile.rows = rows;
+        Node *tile = emit_panel(&schedule, first, panel);
+        tiles = tiles ? make_if(context, EQUAL(height, rows), tile, tiles) : tile;
+    }
+    Node *start = simplify(context, QUOTIENT(TIMES(strip, extent), strips));
+    Node *end = simplify(context, QUOTIENT(TIMES(PLUS(strip, 1), extent), strips));
+    return make_sequence(context, NODES(MAKE(context, NODE_BIND, first, start), MAKE(context, NODE_BIND, height, MINUS(end, first)), tiles));
+}
+
 /* The last strip steps back over its neighbour, and stores the same values again. Rows too few for that go singly. */
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     Context *context = schedule->context;
@@ -117,6 +133,8 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     if (rows == 1)
         return emit_panel(schedule, first_row, panel);
     Node *extent = axis_extent(schedule->row_axis);
+    if (extent->variables && stage_plan(schedule->stage, PLAN_BATCH))
+        return emit_even_strip(*schedule, strip, panel);
     Node *binding = NULL;
     first_row = step_back(context, first_row, schedule->row_axis, rows, &binding);
     Node *whole = make_sequence(context, NODES(binding, emit_panel(schedule, first_row, panel)));

@@ -179,8 +179,10 @@ static Value *cut_value(GateCutter *cutter, Value *value, GateCut *cut) {
     axes = items_join(axes, cut->gates > 1 ? MAKE(context, NODE_LIST, cutter->gate, cutter->column)
                                            : MAKE(context, NODE_LIST, cutter->column));
     Value *blocks = graph_add_stage(cutter->graph, value, axes, stage_value(stage));
-    if (cut->gates > 1)
+    if (cut->gates > 1) {
+        blocks->stage = stage_with_plan(context, blocks->stage, PLAN_BATCH, make_bool(context, true));
         return cut->sums = blocks;
+    }
     value->stage = node_with(context, stage, STAGE_AXES, stage_axes(blocks->stage));
     return value;
 }
