@@ -122,7 +122,8 @@ static Node *emit_even_strip(Schedule schedule, Node *strip, Node *panel) {
     }
     Node *start = simplify(context, QUOTIENT(TIMES(strip, extent), strips));
     Node *end = simplify(context, QUOTIENT(TIMES(PLUS(strip, 1), extent), strips));
-    return make_sequence(context, NODES(MAKE(context, NODE_BIND, first, start), MAKE(context, NODE_BIND, height, MINUS(end, first)), tiles));
+    return make_sequence(context, NODES(MAKE(context, NODE_BIND, first, start),
+                                        MAKE(context, NODE_BIND, height, MINUS(end, first)), tiles));
 }
 
 /* The last strip steps back over its neighbour, and stores the same values again. Rows too few for that go singly. */

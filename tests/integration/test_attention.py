@@ -9,6 +9,12 @@ from harness import assert_close
 from harness.attention import INF, LOWEST, MASKS, PLAIN, attend, build, normal, operands, script, softmax_of, spoiled
 
 LENGTHS = [(1, 1), (1, 700), (5, 129), (17, 16), (800, 257), (3, 0), (0, 3)]
+BIAS = ', b: R.Tensor(("n", "m"), "float32")'
+
+
+def workspace_bytes(tenon, text):
+    header = tenon.build(text, name="liblong.a").with_name("long.h").read_text()
+    return int(re.findall(r"WORKSPACE_BYTES\D*(\d+)", header)[0])
 
 
 @pytest.mark.parametrize(
@@ -73,7 +79,7 @@ def test_operands_that_are_literals(tenon):
 
 
 def test_stored_bias(tenon):
-    library = build(tenon, script(softmax_of("s + b"), extra=', b: R.Tensor(("n", "m"), "float32")'))
+    library = build(tenon, script(softmax_of("s + b"), extra=BIAS))
     arguments, bias = operands(20, 150), normal(20, 150)
     bias[3, :140] = bias[4] = -INF
     assert_close(tenon.run(library, *arguments, bias)[0], attend(*arguments, lambda s, i, j: s + bias))
@@ -119,9 +125,10 @@ OUTSIDE = f'R.logical_or(j > {LAST} - R.const(100, "int64"), j < {LAST} - R.cons
     [
         (f"R.where({OUTSIDE}, hidden, s)", -INF, False),
         (f"s + R.where({OUTSIDE}, R.const({LOWEST}), zero)", LOWEST, False),
+        (f"s + R.where({OUTSIDE}, R.const(-1e9), zero)", -1e9, False),
         (f"s + R.where({OUTSIDE}, R.const(-1e4), zero)", -1e4, True),
     ],
-    ids=["selected", "lowest", "moderate"],
+    ids=["selected", "lowest", "billion", "moderate"],
 )
 def test_few_queries_read_only_their_window(tenon, score, addend, are_read):
     """A NaN shows what is read. A moderate addend hides no key with a huge dot, and a row that sees no key takes all."""
@@ -137,16 +144,63 @@ def test_few_queries_read_only_their_window(tenon, score, addend, are_read):
         wanted = attend(q, k, v, masked)
         assert_close(tenon.run(library, q, k, v)[0], wanted, atol=1e-3)
     q, k, v = operands(1, 3000, heads=4)
+    assert_close(tenon.run(library, q * 1e6, k * 1e6, v)[0], attend(q * 1e6, k * 1e6, v, masked), atol=1e-3)
     wanted = attend(q, k, v, masked)
     v[:, :, :2699] = v[:, :, 2900:] = np.nan
     assert_close(tenon.run(library, q, k, v)[0], wanted * np.float32(np.nan if are_read else 1), atol=1e-4)
 
 
+ONES = 'R.ones((n, m), "float32")'
+
+
+@pytest.mark.parametrize(
+    ("score", "wanted"),
+    [
+        ("R.where(R.abs(i - j) > R.const(5, 'int64'), hidden, s)", lambda s, b, d: np.where(abs(d) > 5, -INF, s)),
+        (
+            f"R.where(R.equal(R.tril({ONES}) * R.triu({ONES}, -5), zero), hidden, s)",
+            lambda s, b, d: np.where((d < 0) | (d > 5), -INF, s),
+        ),
+        (
+            f"R.maximum(s + R.where(j <= i, zero, hidden), R.const({LOWEST}))",
+            lambda s, b, d: np.maximum(s + np.where(d < 0, -INF, 0), LOWEST),
+        ),
+        ("s - b + R.where(j <= i, zero, R.const(-1e9))", lambda s, b, d: s - b + np.where(d < 0, -1e9, 0)),
+    ],
+    ids=["distance", "triangles", "clamped", "biased"],
+)
+def test_further_masks_hide_keys(tenon, score, wanted):
+    """One query does not read a NaN in a hidden value. Many do, and also a bias that outweighs the mask."""
+    library = build(tenon, script(softmax_of(score), extra=BIAS))
+    for queries in 1, 300:
+        (q, k, v), b = operands(queries, 300), normal(queries, 300)
+        b[20:21, 200] = -2e9
+        expected = attend(q, k, v, lambda s, i, j, b=b: wanted(s, b, i - j))
+        assert_close(tenon.run(library, q, k, v, b)[0], expected, atol=1e-4)
+        v[:, :, -1] = np.nan
+        assert np.isnan(tenon.run(library, q, k, v, b)[0]).all() == (queries > 1)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cache"), [("float32", "(X * R.sqrt(R.const(0.25)))"), ("float16", 'R.astype(X, "float32")')]
+)
+def test_a_cache_is_not_copied_to_be_scaled_or_widened(tenon, dtype, cache):
+    k, v = (cache.replace("X", f"R.repeat({name}, 2, axis=1)") for name in "kv")
+    text = f"""
+        @R.function
+        def main(q: R.Tensor((1, 4, 1, 24), "float32"), k: R.Tensor((1, 2, 9000, 24), "{dtype}"),
+                 v: R.Tensor((1, 2, 9000, 24), "{dtype}")):
+            return R.matmul(R.nn.softmax(R.matmul(q, R.permute_dims({k}, [0, 1, 3, 2])) * R.const(0.25)), {v})
+    """
+    q, k, v = operands(1, 9000, heads=4)
+    k, v, scale = k.astype(dtype), v.astype(dtype), 0.5 if dtype == "float32" else 1
+    assert_close(tenon.run(build(tenon, text), q, k, v)[0], attend(q, k * scale, v * scale))
+    assert workspace_bytes(tenon, text) < 1 << 20
+
+
 @pytest.mark.parametrize("name", ["causal", "added_lowest", "guard_for_empty_rows"])
 def test_workspace_is_linear(tenon, name):
-    text = script(MASKS[name][0], 4096, 4096)
-    header = tenon.build(text, name="liblong.a").with_name("long.h").read_text()
-    assert int(re.findall(r"WORKSPACE_BYTES\D*(\d+)", header)[0]) < 1 << 20
+    assert workspace_bytes(tenon, script(MASKS[name][0], 4096, 4096)) < 1 << 20
 
 
 def test_threads_do_not_change_the_result(tenon):

@@ -10,7 +10,7 @@
 #include "core/ir/walk.h"
 #include "core/plan/attention/parts.h"
 
-enum { MOST_OPENED = 200, MOST_MASK_OPERATIONS = 24, DEEPEST_EXPANSION = 100 };
+enum { MOST_OPENED = 200, MOST_MASK_OPERATIONS = 24, DEEPEST_EXPANSION = 100, MOST_MOVES = 8 };
 
 typedef struct {
     AttentionMatch *candidate;
@@ -36,6 +36,54 @@ static void mark_descendants(Expander *expander, const Value *value) {
         mark_descendants(expander, *reader);
 }
 
+static bool is_plain_load(const Node *node) {
+    for (size_t i = LOAD_INDICES; node->kind == NODE_LOAD && i < node->count; i++)
+        if (node->operands[i]->summary)
+            return false;
+    return node->kind == NODE_LOAD;
+}
+
+static bool is_one_number(const Node *node) {
+    for (size_t i = LOAD_INDICES; node->kind == NODE_LOAD && i < node->count; i++)
+        if (node->operands[i]->variables)
+            return false;
+    return node->kind == NODE_LOAD || !node->variables;
+}
+
+static bool scales_or_widens_load(const Node *node) {
+    if (node->kind == NODE_CAST) {
+        const Node *narrow = node->operands[UNARY_OPERAND];
+        return is_plain_load(narrow) && dtype_is_float(narrow->dtype) && narrow->dtype.bits < node->dtype.bits;
+    }
+    if (node->kind != NODE_MULTIPLY && node->kind != NODE_DIVIDE)
+        return false;
+    const Node *left = node->operands[BINARY_LEFT], *right = node->operands[BINARY_RIGHT];
+    return (is_plain_load(left) && is_one_number(right)) || (is_plain_load(right) && is_one_number(left));
+}
+
+/* Looks through the stages that only move elements. */
+static Node *expand_operand_load(void *state, Node *load) {
+    const AttentionMatch *candidate = state;
+    Context *context = candidate->graph->context;
+    Node *element = load;
+    for (int opened = 0; opened < MOST_MOVES && is_plain_load(element); opened++) {
+        const Value *source = graph_source(candidate->graph, element);
+        bool can_inline = source->stage && !source->is_constant && !source->traits.is_irregular &&
+                          !source->is_borrowed && source->segment == candidate->result->segment;
+        if (!can_inline || source->stage->summary & HAS_REDUCE)
+            return load;
+        element = simplify(context, value_at(context, source, element));
+    }
+    bool is_key_or_value = node_uses(context, load, candidate->attention.key_axis);
+    return is_key_or_value && scales_or_widens_load(element) ? element : load;
+}
+
+Node *expand_operand(AttentionMatch *candidate, Node *factor) {
+    if (candidate->graph->machine->is_gpu)
+        return factor;
+    return rewrite_loads(candidate->graph->context, factor, expand_operand_load, candidate);
+}
+
 static Node *expand_load(void *state, Node *load);
 
 /* The source's expression at the load's indices, with `axis` for that of its REDUCE if it has one. */
@@ -47,7 +95,9 @@ static Node *open_load(Expander *expander, const Value *source, const Node *load
             node_replace(context, source->stage, item_of(stage_reduce_axes(context, source->stage), 0), axis);
     expander->opened++;
     Node *expression = value_at(context, &renamed, load);
-    return source == expander->candidate->dots ? expression : rewrite_loads(context, expression, expand_load, expander);
+    if (source == expander->candidate->dots)
+        return expand_operand(expander->candidate, expression);
+    return rewrite_loads(context, expression, expand_load, expander);
 }
 
 static bool reduces_row(const Expander *expander, const Value *source, Node *load) {
@@ -130,12 +180,27 @@ static bool has_other_readers(const Expander *expander) {
     return false;
 }
 
+/* `abs(i - j) > w` becomes `i - j > w or j - i > w`, each of which limits the keys. */
+static Node *split_distance(void *state, Node *node) {
+    Context *context = state;
+    if (!node_is_in(node, KINDS_ORDERING) || node->summary || node->operands[BINARY_LEFT]->dtype.code != TYPE_INT)
+        return node;
+    size_t side = node_is_intrinsic(node->operands[BINARY_LEFT], INTRINSIC_ABS) ? BINARY_LEFT : BINARY_RIGHT;
+    if (!node_is_intrinsic(node->operands[side], INTRINSIC_ABS))
+        return node;
+    Node *difference = argument_of(node->operands[side], 0);
+    bool is_less = node->kind == NODE_LESS || node->kind == NODE_LESS_EQUAL;
+    return BINARY(is_less == (side == BINARY_LEFT) ? NODE_AND : NODE_OR, node_with(context, node, side, difference),
+                  node_with(context, node, side, MINUS(0, difference)));
+}
+
 Node *expand_weights(AttentionMatch *candidate, Node *weights) {
     Context *context = candidate->graph->context;
     Map empty = {.arena = context->arena};
     Expander expander = {candidate, context, .expansions = empty, .descends = empty};
     mark_descendants(&expander, candidate->dots);
-    weights = simplify(context, rewrite_loads(context, weights, expand_load, &expander));
+    weights = rewrite_loads(context, weights, expand_load, &expander);
+    weights = simplify(context, node_rewrite(context, weights, &(Rewriter){.after = split_distance, .state = context}));
     bool is_usable = !expander.has_failed && !(weights->summary & HAS_REQUIRE) && !has_other_readers(&expander);
     return is_usable ? weights : NULL;
 }

@@ -22,71 +22,30 @@ enum { VANISHING_EXPONENT = -750, HIDING_SCORE = -2000 };
 
 enum { FEWEST_CHECKING_QUERIES = 97, FEWEST_UNCHECKED_KEYS = 257 };
 
-/* The greatest dot of ordinary numbers. */
-#define ORDINARY_DOT 1e30
-
-static Node *fold_logic(void *state, Node *node) {
-    (void)state;
-    bool is_and = node_is_intrinsic(node, INTRINSIC_BITWISE_AND), is_or = node_is_intrinsic(node, INTRINSIC_BITWISE_OR);
-    if (node->dtype.code == TYPE_BOOL && (is_and || is_or))
-        return BINARY(is_and ? NODE_AND : NODE_OR, argument_of(node, 0), argument_of(node, 1));
-    Node *constant = node->count && !node->variables && node_is_in(node, KINDS_OPERATION)
-                         ? evaluate_scalar(node->context, node)
-                         : NULL;
-    return constant ? constant : simplify(node->context, node);
-}
-
-static Node *stop_at_operands(void *state, Node *node) {
-    (void)state;
-    return node->kind == NODE_LOAD || node->kind == NODE_REDUCE || node->kind == NODE_VARIABLE ? node : NULL;
-}
-
-/* Whether it only rises or only falls with the dot, and depends on nothing else. */
-static bool is_monotonic(const Node *score, const Node *dot) {
-    if (score == dot || !score->variables)
-        return true;
-    if (score->kind == NODE_CAST || node_is_intrinsic(score, INTRINSIC_TANH))
-        return dtype_is_float(score->dtype) && is_monotonic(score->operands[FIRST_OPERAND], dot);
-    if (!node_is_in(score, KINDS_POLYNOMIAL) && score->kind != NODE_DIVIDE)
-        return false;
-    const Node *left = score->operands[BINARY_LEFT], *right = score->operands[BINARY_RIGHT];
-    return right->variables ? !left->variables && score->kind != NODE_DIVIDE && is_monotonic(right, dot)
-                            : is_monotonic(left, dot);
-}
-
-static bool hides_at(const Attention *attention, Node *score, double dot) {
-    Context *context = score->context;
-    Node *literal = make_float(context, attention->dot->dtype, dot);
-    const Node *value = evaluate_scalar(context, node_replace(context, score, attention->dot, literal));
-    return value && value->value.real <= HIDING_SCORE;
-}
-
-/* The score of the keys for which the comparison has that outcome; NULL unless that hides them. */
-static Node *hidden_score(Context *context, const Attention *attention, Node *comparison, bool outcome) {
-    Node *score = node_replace(context, attention->score, comparison, make_bool(context, outcome));
-    score = node_rewrite(context, score, &(Rewriter){.before = stop_at_operands, .after = fold_logic});
-    return is_monotonic(score, attention->dot) && hides_at(attention, score, 0) ? score : NULL;
-}
+/* The greatest dot or bias of ordinary numbers: this, or that many times the greatest score that the row sees. */
+#define ORDINARY_DOT 1e8
+#define ORDINARY_SPREAD 1e4
 
 typedef struct {
     AttentionMatch *candidate;
     Steps *steps;
     Node *is_checked;  /* The condition under which magnitudes are found. */
     Node *largest_dot; /* Once it is needed. */
+    Map biases;        /* Their bounds. */
     Node *ceiling;     /* No score that is left out is greater. NaN if one may be NaN, and NULL if there is none. */
 } Bounding;
 
-/* The factor's greatest magnitude in the row's batch; minus infinity unless that is to be checked. */
-static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
+/* The term's greatest value in the row's batch; minus infinity unless that is to be checked. */
+static Node *greatest_in_batch(const Bounding *bounding, Node *term) {
     const AttentionMatch *candidate = bounding->candidate;
     const Attention *attention = &candidate->attention;
-    Context *context = factor->context;
+    Context *context = term->context;
     NodeList axes = {0}, kept = {0}, reduced = {0};
     LIST_PUSH(context->arena, &axes, attention->key_axis);
     node_list_append(context, &axes, stage_axes(candidate->result->stage));
     LIST_PUSH(context->arena, &axes, attention->feature_axis);
     LIST_FOR_EACH (axis, &axes) {
-        if (!node_uses(context, factor, *axis))
+        if (!node_uses(context, term, *axis))
             continue;
         if (*axis != attention->key_axis && node_uses(context, attention->key, *axis) &&
             node_uses(context, attention->value, *axis)) {
@@ -95,11 +54,11 @@ static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
         }
         Node *extent = reduced.count ? axis_extent(*axis) : SELECT(bounding->is_checked, axis_extent(*axis), 0);
         LIST_PUSH(context->arena, &reduced, make_axis(context, (*axis)->name, extent));
-        factor = node_replace(context, factor, *axis, reduced.items[reduced.count - 1]);
+        term = node_replace(context, term, *axis, reduced.items[reduced.count - 1]);
     }
     if (!reduced.count)
-        return MATH(ABS, factor);
-    Node *greatest = REDUCE(NODE_MAXIMUM, make_list(context, LIST_ITEMS(&reduced)), MATH(ABS, factor));
+        return term;
+    Node *greatest = REDUCE(NODE_MAXIMUM, make_list(context, LIST_ITEMS(&reduced)), term);
     if (candidate->graph->machine->is_gpu) /* A stage would be a launch. */
         return greatest;
     Value *value =
@@ -108,20 +67,64 @@ static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
     return make_load(context, value->buffer, LIST_ITEMS(&kept));
 }
 
-static Node *ceiling_of(Bounding *bounding, Node *score) {
+static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
+    return greatest_in_batch(bounding, MATH(ABS, factor));
+}
+
+/* What a hidden dot or bias is taken not to exceed if nothing is checked. */
+static Node *ordinary_bound(const Bounding *bounding, DataType dtype) {
+    Node *maximum = CAST(dtype, MATH(ABS, bounding->candidate->attention.maximum));
+    return GREATEST(TIMES(maximum, ORDINARY_SPREAD), ORDINARY_DOT);
+}
+
+static Node *bound_dot(void *state) {
+    const double rounding_margin = 2;
+    Bounding *bounding = state;
     const Attention *attention = &bounding->candidate->attention;
+    if (bounding->largest_dot)
+        return bounding->largest_dot;
+    Node *term = TIMES(greatest_magnitude(bounding, attention->query), greatest_magnitude(bounding, attention->key));
+    Node *terms = CAST(term->dtype, axis_extent(attention->feature_axis));
+    return bounding->largest_dot = SELECT(bounding->is_checked, TIMES(term, TIMES(terms, rounding_margin)),
+                                          ordinary_bound(bounding, term->dtype));
+}
+
+static Node *bound_bias(void *state, Node *bias) {
+    Bounding *bounding = state;
+    if (!map_get(&bounding->biases, bias))
+        map_put(&bounding->biases, bias,
+                SELECT(bounding->is_checked, greatest_in_batch(bounding, bias), ordinary_bound(bounding, bias->dtype)));
+    return map_get(&bounding->biases, bias);
+}
+
+static Node *assumed_dot(void *state) {
+    return state;
+}
+
+static Node *assumed_bias(void *state, Node *bias) {
+    return CAST(bias->dtype, (Node *)state);
+}
+
+/* A bias is bounded over all keys. So it must not have lost a guard, as it would if that held the comparison. A GPU
+ * has only its own bounds on the operands. */
+static bool can_bound_biases(const AttentionMatch *candidate, Node *comparison) {
+    Context *context = comparison->context;
+    NodeList choices = node_collect(context, candidate->attention.score, NODE_IF_THEN_ELSE);
+    LIST_FOR_EACH (choice, &choices)
+        if ((*choice)->summary & HAS_LOAD && node_uses(context, (*choice)->operands[CHOICE_CONDITION], comparison))
+            return false;
+    return !candidate->graph->machine->is_gpu;
+}
+
+/* Whether the score hides its keys if no dot or bias is above `largest`. */
+static bool hides_at(const AttentionMatch *candidate, const KeyLimit *limit, Node *score, double largest) {
     Context *context = score->context;
-    if (!score->variables)
-        return score;
-    if (!bounding->largest_dot) {
-        const double rounding_margin = 2;
-        Node *term =
-            TIMES(greatest_magnitude(bounding, attention->query), greatest_magnitude(bounding, attention->key));
-        Node *terms = CAST(term->dtype, axis_extent(attention->feature_axis));
-        bounding->largest_dot = SELECT(bounding->is_checked, TIMES(term, TIMES(terms, rounding_margin)), ORDINARY_DOT);
-    }
-    return GREATEST(node_replace(context, score, attention->dot, bounding->largest_dot),
-                    node_replace(context, score, attention->dot, MATH(NEGATE, bounding->largest_dot)));
+    Node *dot = candidate->attention.dot;
+    ScoreBounds assumed = {dot, assumed_dot, can_bound_biases(candidate, limit->comparison) ? assumed_bias : NULL,
+                           make_float(context, dot->dtype, largest)};
+    Node *ceiling = score_ceiling(&assumed, score);
+    const Node *value = ceiling ? evaluate_scalar(context, ceiling) : NULL;
+    return value && value->value.real <= HIDING_SCORE;
 }
 
 static Node *count_queries(Context *context, const AttentionMatch *candidate) {
@@ -140,10 +143,10 @@ static Node *has_many_keys(const Attention *attention) {
 static void apply_limit(Bounding *bounding, const KeyLimit *limit, bool outcome) {
     Context *context = limit->limit->context;
     Attention *attention = &bounding->candidate->attention;
-    Node *score = hidden_score(context, attention, limit->comparison, outcome);
-    if (!score)
+    Node *score = score_given(attention, limit->comparison, outcome);
+    if (!hides_at(bounding->candidate, limit, score, 0))
         return;
-    bool always_hides = hides_at(attention, score, ORDINARY_DOT) && hides_at(attention, score, -ORDINARY_DOT);
+    bool always_hides = hides_at(bounding->candidate, limit, score, ORDINARY_DOT);
     Node *applies =
         simplify(context, always_hides ? OR(bounding->is_checked, has_many_keys(attention)) : bounding->is_checked);
     if (node_is_integer(applies, 0))
@@ -152,7 +155,7 @@ static void apply_limit(Bounding *bounding, const KeyLimit *limit, bool outcome)
         attention->end_key = LEAST(attention->end_key, SELECT(applies, limit->limit, axis_extent(attention->key_axis)));
     else
         attention->first_key = GREATEST(attention->first_key, SELECT(applies, limit->limit, 0));
-    Node *ceiling = ceiling_of(bounding, score);
+    Node *ceiling = score_ceiling(&(ScoreBounds){attention->dot, bound_dot, bound_bias, bounding}, score);
     ceiling = always_hides ? ceiling : SELECT(applies, ceiling, -INFINITY);
     bounding->ceiling = bounding->ceiling ? GREATEST(bounding->ceiling, ceiling) : ceiling;
 }
@@ -161,7 +164,7 @@ void limit_keys(AttentionMatch *candidate, Steps *steps) {
     Context *context = candidate->graph->context;
     Attention *attention = &candidate->attention;
     Node *is_checked = simplify(context, AT_LEAST(count_queries(context, candidate), FEWEST_CHECKING_QUERIES));
-    Bounding bounding = {candidate, steps, .is_checked = is_checked};
+    Bounding bounding = {candidate, steps, .is_checked = is_checked, .biases.arena = context->arena};
     attention->first_key = make_index(context, 0);
     attention->end_key = axis_extent(attention->key_axis);
     KeyLimits limits = find_key_limits(context, attention->score, attention->key_axis);

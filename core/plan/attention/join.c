@@ -91,7 +91,7 @@ static Node *match_weights(AttentionMatch *candidate, int side) {
     attention->key_axis = make_axis(context, "key", axis_extent(key));
     attention->feature_axis = make_axis(context, "feature", axis_extent(feature));
     Node *term = node_replace(context, reduce_source(reduce), key, attention->key_axis);
-    attention->value = term->operands[!side];
+    attention->value = expand_operand(candidate, term->operands[!side]);
     Node *weights = expand_weights(candidate, term->operands[side]);
     Node *factor = weights ? match_softmax(context, attention, weights) : NULL;
     return factor && has_few_features(context, candidate) ? factor : NULL;

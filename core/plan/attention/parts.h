@@ -26,9 +26,28 @@ typedef struct {
  * axis itself. NULL if that cannot be had, or if the values in between would still be needed. */
 Node *expand_weights(AttentionMatch *candidate, Node *weights);
 
+/* A key or a value, in which a stage that only scales or widens it is inlined, so that a cache is not copied. */
+Node *expand_operand(AttentionMatch *candidate, Node *factor);
+
 /* softmax.c: if that expression is a softmax, sets the score, the dot, `maximum`, `total` and `drops_nan`, and returns
  * the factor by which all of a row's powers are multiplied. Otherwise NULL. */
 Node *match_softmax(Context *context, Attention *attention, Node *weights);
+
+/* ceiling.c */
+
+/* The score of the keys for which one of its comparisons has that outcome. */
+Node *score_given(const Attention *attention, Node *comparison, bool outcome);
+
+/* A bias is any part of a score that does not depend on the dot. The functions are called only if they are needed. */
+typedef struct {
+    Node *dot;
+    Node *(*largest_dot)(void *state);               /* In magnitude. */
+    Node *(*greatest_bias)(void *state, Node *bias); /* NULL if biases cannot be bounded. */
+    void *state;
+} ScoreBounds;
+
+/* An expression that the score does not exceed, or NULL. */
+Node *score_ceiling(const ScoreBounds *bounds, Node *score);
 
 /* hidden.c: sets `first_key`, `end_key` and `needs_all`, and adds the values that the last reads. */
 void limit_keys(AttentionMatch *candidate, Steps *steps);

@@ -35,8 +35,7 @@ Node *emit_query_copy(const AttentionTask *task) {
 }
 
 bool keys_run_along_features(const AttentionTask *task) {
-    NodeList loads = loads_in(task->context, task->attention.key);
-    return loads.count == 1 && is_contiguous(task->context, loads.items[0], task->attention.feature_axis);
+    return contiguous_load(task, task->attention.key, task->attention.feature_axis);
 }
 
 static Node *key_features(const AttentionTask *task, Node *place, Node *chunk) {

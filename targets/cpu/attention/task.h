@@ -114,6 +114,9 @@ Node *emit_row(const AttentionTask *task, Node *axis, Node *buffer, Node *addres
 /* The expression where `position` is inside the axis, which it takes the place of, and zero past its end. */
 Node *zero_padded(Node *expression, Node *axis, Node *position);
 
+/* The operand's only load that uses the axis, if it runs along that; or NULL. */
+Node *contiguous_load(const AttentionTask *task, Node *operand, Node *axis);
+
 /* The `vector`th vector along that axis of an expression, with zeros past its end. */
 Node *features_at(const AttentionTask *task, Node *expression, Node *axis, Node *vector);
 

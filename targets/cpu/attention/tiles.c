@@ -61,14 +61,12 @@ Tile direct_tile(const AttentionTask *task) {
     return tile;
 }
 
-/* Nothing unless the operand is one load that runs along the axis. */
 static Node *fetch_operand(const AttentionTask *task, Node *operand, Node *axis, BlockHalf half, Node *step,
                            int64_t steps) {
     Context *context = task->context;
-    NodeList loads = loads_in(context, operand);
-    if (loads.count != 1 || !is_contiguous(context, loads.items[0], axis))
+    Node *load = contiguous_load(task, operand, axis), *key_axis = task->attention.key_axis;
+    if (!load)
         return NULL;
-    Node *load = loads.items[0], *key_axis = task->attention.key_axis;
     int64_t line_length = CACHE_LINE / dtype_bytes(load->dtype);
     int64_t key_lines = integer_ceiling_divide(estimate_size(context, axis_extent(axis)), line_length);
     int64_t lines = task->direct_keys / 2 * key_lines;

@@ -121,6 +121,19 @@ Node *zero_padded(Node *expression, Node *axis, Node *position) {
     return IF_THEN_ELSE(is_inside, at_position(expression, axis, position), 0);
 }
 
+Node *contiguous_load(const AttentionTask *task, Node *operand, Node *axis) {
+    NodeList loads = loads_in(task->context, operand);
+    Node *found = NULL;
+    LIST_FOR_EACH (load, &loads) {
+        if (!node_uses(task->context, *load, axis))
+            continue;
+        if (found || !is_contiguous(task->context, *load, axis))
+            return NULL;
+        found = *load;
+    }
+    return found;
+}
+
 Node *features_at(const AttentionTask *task, Node *expression, Node *axis, Node *vector) {
     VectorRun run = run_from(task, TIMES(vector, task->lanes), NULL);
     return vectorize_value(&run.lanes, zero_padded(expression, axis, run.position));
