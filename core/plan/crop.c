@@ -117,7 +117,8 @@ static bool has_own_sizes(Context *context, const Value *value, const Progressio
     return true;
 }
 
-/* A reader's index may lie under a guard, or after a check of the sizes. The value has neither. */
+/* The cropped indices must be proved to lie inside the value. A reader may rely on a guard or on a check of the sizes
+ * for that, but the value's own stage runs under neither. */
 static bool crop_dimension(Graph *graph, Value *value, const Values *readers, size_t dimension) {
     Context *context = graph->context;
     Node *old = value->stage->operands[STAGE_INDICES]->operands[dimension];
@@ -134,8 +135,9 @@ static bool crop_dimension(Graph *graph, Value *value, const Values *readers, si
 }
 
 static bool may_crop(const Value *value) {
-    return !value->is_pinned && !value->is_constant && !value->traits.is_inflated && !value->traits.is_irregular &&
-           !may_fail(value->stage);
+    bool is_needed_whole = value->is_pinned || may_fail(value->stage);
+    bool is_weight = value->is_constant || value->traits.is_inflated;
+    return !is_needed_whole && !is_weight && !value->traits.is_irregular;
 }
 
 void crop_values(Graph *graph) {

@@ -29,11 +29,12 @@ enum {
     MOST_FORKS = 3,
 };
 
+/* What a value's stage does, which decides where it may be inlined. */
 typedef enum {
-    COMPUTES,
-    MOVES,  /* It is one load, or a formula of its indices: inlining it costs nothing. */
-    PIECES, /* It picks among a few of those: padding, or a concatenation. Dequantizing is as cheap. */
-} Nature;
+    COMPUTES, /* Anything else. It must not be computed more often than before. */
+    MOVES,    /* It is one load, or a formula of its indices: inlining it costs nothing. */
+    PIECES,   /* It picks among a few of those: padding, or a concatenation. Dequantizing is as cheap. */
+} StageKind;
 
 static WalkStep count_node(void *state, Node *node) {
     if (node->kind == NODE_VARIABLE || !node->count)
@@ -50,6 +51,8 @@ static bool only_moves(Context *context, Node *expression) {
     return true;
 }
 
+/* How many pieces the expression picks among: 2 for `x[i] if i < n else y[i - n]`. If one of them computes anything,
+ * the count is more than MOST_PIECES. */
 static int count_choices(Context *context, Node *expression) {
     if (expression->kind != NODE_IF_THEN_ELSE || expression->operands[CHOICE_CONDITION]->summary ||
         expression->depth > DEEPEST_EXPRESSION)
@@ -68,7 +71,7 @@ static bool widens_bytes(Graph *graph, const Value *value) {
     return dtype_is_integer(load->dtype) && load->dtype.bits == 8;
 }
 
-static Nature nature_of(Graph *graph, const Value *value) {
+static StageKind kind_of(Graph *graph, const Value *value) {
     Context *context = graph->context;
     Node *expression = stage_value(value->stage);
     /* A weight that is only widened stays narrow in the library. */
@@ -88,6 +91,7 @@ static Node *split_for(Context *context, const Value *user, Node *load) {
     return stage_split_axes(context, node_with(context, user->stage, STAGE_VALUE, load), false);
 }
 
+/* Whether the user's reduction reads each element only a few times, as a small window does and a product does not. */
 static bool is_reread_little(Context *context, const Value *user, const NodeList *loads) {
     LIST_FOR_EACH (load, loads) {
         Node *stage = is_reduced(context, user, *load) ? split_for(context, user, *load) : NULL;
@@ -135,9 +139,12 @@ static bool has_affine_indices(Context *context, const Value *user, Node *load) 
     return true;
 }
 
+/* Whether a reduction may take the place of the load, so that the user becomes its epilogue. */
 static bool can_take_reduction(Context *context, const Value *user, Node *load) {
-    return !(user->stage->summary & HAS_REDUCE) && !user->traits.is_ragged && only_moves(context, load) &&
-           !is_guarded(context, user, load) && has_affine_indices(context, user, load);
+    bool has_own_tiles = user->stage->summary & HAS_REDUCE || user->traits.is_ragged;
+    if (has_own_tiles || is_guarded(context, user, load))
+        return false;
+    return only_moves(context, load) && has_affine_indices(context, user, load);
 }
 
 /* Whether the user takes each dimension whole, and does not deal one out among several of its own, as a shuffle of
@@ -155,9 +162,9 @@ static bool keeps_dimensions(Context *context, const Value *user, Node *load) {
     return true;
 }
 
-/* Whether a value should stay out of a guard, so that it can follow a reduction as its epilogue. A dear function
- * always should, since it is slow under a guard. A cheap one need not if the reduction's result stays in memory for
- * others anyway. */
+/* Whether a value should stay out of a guard, so that it can follow a reduction as its epilogue. An expensive
+ * function always should, since it is slow under a guard. A cheap one need not if the reduction's result stays in
+ * memory for others anyway. */
 static bool should_be_epilogue(Graph *graph, const Value *value) {
     Context *context = graph->context;
     if (!value->traits.may_be_epilogue ||
@@ -172,17 +179,21 @@ static bool should_be_epilogue(Graph *graph, const Value *value) {
     return false;
 }
 
-static bool should_compute_in(Graph *graph, const Value *value, const Value *user, const NodeList *loads) {
+static bool is_only_use(const Value *value, const NodeList *loads) {
+    return !value->is_pinned && value->fusion.users.count == 1 && loads->count == 1;
+}
+
+/* Whether the value's work can move into the user without being repeated. */
+static bool should_move_computation(Graph *graph, const Value *value, const Value *user, const NodeList *loads) {
     Context *context = graph->context;
-    if (value->is_pinned || value->fusion.users.count != 1 || loads->count != 1 ||
-        (value->traits.is_ragged && user->stage->summary & HAS_REDUCE))
+    if (!is_only_use(value, loads) || (value->traits.is_ragged && user->stage->summary & HAS_REDUCE))
         return false;
     Node *load = loads->items[0];
     if (value->traits.is_ragged && !keeps_dimensions(context, user, load))
         return false;
     if (value->stage->summary & HAS_REDUCE || value->traits.is_ragged)
         return reads_once(context, user, load, value) && can_take_reduction(context, user, load);
-    /* Inlining what could follow a reduction into padding or a concatenation would leave the reduction bare. */
+    /* Inliner what could follow a reduction into padding or a concatenation would leave the reduction bare. */
     bool is_piece = is_guarded(context, user, load) && !should_be_epilogue(graph, value);
     return reads_once(context, user, load, value) || (is_piece && fills_half(context, user, load, value));
 }
@@ -194,7 +205,7 @@ static bool uses_every_index(Context *context, const Node *stage) {
     return true;
 }
 
-static bool would_tangle(Context *context, const Value *value, Node *load) {
+static bool would_pile_up_divisions(Context *context, const Value *value, Node *load) {
     return load->depth > MOST_DIVISIONS && count_divisions(context, load) > MOST_DIVISIONS &&
            count_divisions(context, stage_value(value->stage));
 }
@@ -238,12 +249,13 @@ static bool should_read_in_place(Graph *graph, const Value *pieces, const Value 
            (stage_plan(user->stage, PLAN_SKIPS) && is_mostly_padding(graph, pieces));
 }
 
-static bool is_fork(Nature nature, const NodeList *loads) {
-    return nature == PIECES && loads->count > 1;
+/* A choice that is inlined at several loads multiplies the number of paths through the user. */
+static bool is_fork(StageKind kind, const NodeList *loads) {
+    return kind == PIECES && loads->count > 1;
 }
 
-/* A GPU's attention reads keys and values straight from memory for a few rows, so a concatenated cache needs no copy.
- */
+/* Whether the value holds the keys or the values of an attention that a GPU reads straight from memory, as it does for
+ * a few rows. A concatenated cache then needs no copy. */
 static bool streams_operand(Graph *graph, const Value *user, const Value *value) {
     Context *context = graph->context;
     if (!graph->machine->is_gpu || !stage_attends(user->stage))
@@ -253,45 +265,48 @@ static bool streams_operand(Graph *graph, const Value *user, const Value *value)
            node_uses(context, MAKE(context, NODE_LIST, attention.key, attention.value), value->buffer);
 }
 
-static bool should_inline(Graph *graph, const Value *value, Nature nature, const Value *user, const NodeList *loads) {
-    if (value->traits.is_irregular || value->is_borrowed || value->role != VALUE_ORDINARY ||
-        (value->segment != user->segment && !value->is_constant) ||
-        user->stage->depth + value->stage->depth > DEEPEST_EXPRESSION)
+static bool should_inline(Graph *graph, const Value *value, StageKind kind, const Value *user, const NodeList *loads) {
+    bool must_be_stored = value->traits.is_irregular || value->is_borrowed || value->role != VALUE_ORDINARY;
+    bool would_cross_write = value->segment != user->segment && !value->is_constant;
+    bool would_be_too_deep = user->stage->depth + value->stage->depth > DEEPEST_EXPRESSION;
+    if (must_be_stored || would_cross_write || would_be_too_deep)
         return false;
     LIST_FOR_EACH (load, loads)
-        if (would_hide_failure(graph->context, value, user, *load) || would_tangle(graph->context, value, *load))
+        if (would_hide_failure(graph->context, value, user, *load) ||
+            would_pile_up_divisions(graph->context, value, *load))
             return false;
-    if (nature == MOVES)
+    if (kind == MOVES)
         return true;
-    bool is_open = !user->traits.is_irregular || (nature == PIECES && streams_operand(graph, user, value));
-    if (!is_open || user->fusion.absorbed > MOST_ABSORBED || user->fusion.forks + is_fork(nature, loads) > MOST_FORKS)
+    bool takes_work = !user->traits.is_irregular || (kind == PIECES && streams_operand(graph, user, value));
+    bool is_full = user->fusion.absorbed > MOST_ABSORBED || user->fusion.forks + is_fork(kind, loads) > MOST_FORKS;
+    if (!takes_work || is_full)
         return false;
     if (value->traits.is_inflated && !user->is_constant)
         return loads->count == 1 || is_reread_little(graph->context, user, loads);
     if (value->is_constant && !user->is_constant)
         return false;
-    return (nature == PIECES && should_read_in_place(graph, value, user, loads)) ||
-           should_compute_in(graph, value, user, loads);
+    return (kind == PIECES && should_read_in_place(graph, value, user, loads)) ||
+           should_move_computation(graph, value, user, loads);
 }
 
 typedef struct {
     Context *context;
     const Value *value;
     int computations;
-} Inlining;
+} Inliner;
 
 static Node *skip_others(void *state, Node *node) {
-    const Inlining *inlining = state;
-    return node->summary & HAS_LOAD && node->variables & inlining->value->buffer->variables ? NULL : node;
+    const Inliner *inliner = state;
+    return node->summary & HAS_LOAD && node->variables & inliner->value->buffer->variables ? NULL : node;
 }
 
 static Node *inline_load(void *state, Node *load) {
-    Inlining *inlining = state;
-    Context *context = inlining->context;
-    if (load->kind != NODE_LOAD || load->operands[LOAD_BUFFER] != inlining->value->buffer)
+    Inliner *inliner = state;
+    Context *context = inliner->context;
+    if (load->kind != NODE_LOAD || load->operands[LOAD_BUFFER] != inliner->value->buffer)
         return load;
-    Node *result = value_at(context, inlining->value, load);
-    inlining->computations += result->kind != NODE_LOAD && result->summary;
+    Node *result = value_at(context, inliner->value, load);
+    inliner->computations += result->kind != NODE_LOAD && result->summary;
     return result;
 }
 
@@ -305,14 +320,14 @@ static Node *with_plan_of_reduction(Context *context, Node *stage, const Node *i
 }
 
 static void inline_value(Context *context, const Value *value, Value *user) {
-    Inlining inlining = {context, value, 0};
+    Inliner inliner = {context, value, 0};
     Node *expression =
-        node_rewrite(context, stage_value(user->stage), &(Rewriter){skip_others, inline_load, NULL, &inlining});
+        node_rewrite(context, stage_value(user->stage), &(Rewriter){skip_others, inline_load, NULL, &inliner});
     bool is_main = value->stage->summary & HAS_REDUCE || value->traits.is_ragged;
     /* A kernel has only one source line. That of a stage which can fail comes first, and then that of the main work. */
     bool takes_line = (is_main || may_fail(value->stage)) && !may_fail(user->stage);
     user->stage = node_with(context, user->stage, STAGE_VALUE, expression);
-    user->fusion.absorbed += inlining.computations;
+    user->fusion.absorbed += inliner.computations;
     user->traits.is_ragged |= value->traits.is_ragged;
     user->stage = with_plan_of_reduction(context, user->stage, value->stage);
     if (is_main)
@@ -337,8 +352,8 @@ static bool scales_powers(Graph *graph, const Node *expression) {
 static bool move_scale_out(Graph *graph, const Value *value, Value *user, const NodeList *loads) {
     Context *context = graph->context;
     Node *reduce = stage_reduce(user->stage);
-    bool is_only_use = !value->is_pinned && value->fusion.users.count == 1 && loads->count == 1;
-    if (!is_only_use || value->is_constant || user->traits.is_irregular || value->segment != user->segment)
+    if (!is_only_use(value, loads) || value->is_constant || user->traits.is_irregular ||
+        value->segment != user->segment)
         return false;
     if (!reduce || !is_sum_from_zero(context, reduce) || !scales_powers(graph, stage_value(value->stage)))
         return false;
@@ -346,7 +361,7 @@ static bool move_scale_out(Graph *graph, const Value *value, Value *user, const 
     int side = source->kind == NODE_MULTIPLY ? node_index_of(source, load) : -1;
     if (side < 0 || !only_moves(context, load))
         return false;
-    Node *scaled = inline_load(&(Inlining){context, value, 0}, load);
+    Node *scaled = inline_load(&(Inliner){context, value, 0}, load);
     NODE_FOR_EACH (axis, reduce_axes(reduce))
         if (node_uses(context, scaled->operands[BINARY_RIGHT], *axis))
             return false;
@@ -381,15 +396,16 @@ static void drop_repeated_users(Value *value) {
     value->fusion.users.count = kept;
 }
 
-/* Whether it picks among pieces, and lies in memory for one of its users whatever the others do. They then read it
- * there too, or a chain of concatenations would nest its tests ever deeper. A GPU would rather not wait for it. */
-static bool is_joined_anyway(Graph *graph, const Value *value, Nature nature) {
-    bool chooses = nature == PIECES && stage_value(value->stage)->kind == NODE_IF_THEN_ELSE;
+/* Whether a concatenation or a padding must be stored for one of its users. The others then read that copy too, since
+ * a chain of concatenations would otherwise nest its tests ever deeper. On a GPU they do not, since they would have to
+ * wait for the launch that makes it. */
+static bool is_joined_anyway(Graph *graph, const Value *value, StageKind kind) {
+    bool chooses = kind == PIECES && stage_value(value->stage)->kind == NODE_IF_THEN_ELSE;
     if (!chooses || graph->machine->is_gpu || value->is_constant || value->fusion.users.count < 2)
         return false;
     LIST_FOR_EACH (user, &value->fusion.users) {
         NodeList loads = loads_of(graph->context, *user, value);
-        if (loads.count && !should_inline(graph, value, nature, *user, &loads))
+        if (loads.count && !should_inline(graph, value, kind, *user, &loads))
             return true;
     }
     return false;
@@ -400,10 +416,10 @@ static bool fuse_value(void *state, Value *value) {
     Graph *graph = state;
     Context *context = graph->context;
     NodeList reads = loads_in(context, stage_value(value->stage));
-    Nature nature = nature_of(graph, value);
+    StageKind kind = kind_of(graph, value);
     bool needed = value->is_pinned || value->band.whole;
     drop_repeated_users(value);
-    if (is_joined_anyway(graph, value, nature)) {
+    if (is_joined_anyway(graph, value, kind)) {
         note_reads(graph, &reads, value);
         return true;
     }
@@ -411,9 +427,9 @@ static bool fuse_value(void *state, Value *value) {
         NodeList loads = loads_of(context, *user, value);
         if (!loads.count)
             continue;
-        if (should_inline(graph, value, nature, *user, &loads)) {
+        if (should_inline(graph, value, kind, *user, &loads)) {
             inline_value(context, value, *user);
-            (*user)->fusion.forks += is_fork(nature, &loads);
+            (*user)->fusion.forks += is_fork(kind, &loads);
             note_reads(graph, &reads, *user);
         } else if (move_scale_out(graph, value, *user, &loads)) {
             note_reads(graph, &reads, *user);

@@ -95,8 +95,8 @@ typedef struct {
 typedef struct {
     Value *value;
     Node *statement;
-    const Bands
-        *bands; /* With an empty statement: for the steps from here to the next value that has a `band.whole`. */
+    /* Only with an empty statement. It repeats the steps from here to the next value that has a `band.whole`. */
+    const Bands *bands;
 } Step;
 
 typedef LIST(Step) Steps;

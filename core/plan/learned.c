@@ -1,3 +1,6 @@
+/* Tells learned weights from handmade ones by how finely their values are spread. A Sobel filter has only the
+ * magnitudes 0, 1 and 2, and so is coarse. A trained filter has hundreds of magnitudes, which are no small multiples of
+ * one step. */
 #include "core/plan/learned.h"
 
 #include "core/arithmetic/float16.h"

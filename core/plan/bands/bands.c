@@ -102,7 +102,7 @@ void cut_into_bands(Graph *graph) {
     if (graph->machine->is_gpu || !has_large_value(graph))
         return;
     Arena *arena = graph->context->arena;
-    Map usages = survey_values(graph);
+    Map usages = find_value_usages(graph);
     Steps old = graph->steps;
     Chain **chains = ARENA_NEW(arena, Chain *, old.count);
     for (size_t i = old.count; i-- > 0;) {

@@ -16,7 +16,7 @@
 #include "core/plan/product/product.h"
 #include "core/support/integer.h"
 
-/* Surveying */
+/* Readers and rows */
 
 static bool uses_any(Context *context, Node *index, const Node *axes) {
     NODE_FOR_EACH (axis, axes)
@@ -52,7 +52,7 @@ static int find_row_dimension(const Graph *graph, const Map *usages, const Value
     return -1;
 }
 
-Map survey_values(Graph *graph) {
+Map find_value_usages(Graph *graph) {
     Arena *arena = graph->context->arena;
     Map usages = {.arena = arena}, readers = graph_find_readers(graph);
     LIST_FOR_EACH (step, &graph->steps) {

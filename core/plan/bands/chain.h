@@ -54,7 +54,7 @@ Node *bind_stride(const Graph *graph, const Chain *chain);
 
 /* chain.c */
 
-Map survey_values(Graph *graph); /* A ValueUsage for each value that has a stage. */
+Map find_value_usages(Graph *graph); /* A ValueUsage for each value that has a stage. */
 
 /* The longest chain that ends at that step; NULL if none would be worth it. */
 Chain *find_chain(Graph *graph, const Map *usages, size_t last_step);

@@ -41,7 +41,7 @@ static bool is_free_to_move(const Value *value) {
 typedef struct {
     double cycles, bytes;
     size_t loads;
-    bool is_bound, is_symbolic, is_irregular, multiplies;
+    bool must_stay_alone, is_symbolic, is_irregular, multiplies;
 } GroupSummary;
 
 static GroupSummary summarize(Graph *graph, const Group *group) {
@@ -53,12 +53,12 @@ static GroupSummary summarize(Graph *graph, const Group *group) {
         summary.cycles += estimate_cycles(context, graph->machine, stage);
         summary.bytes += (double)estimate_size(context, size) * (double)dtype_bytes((*member)->buffer->dtype);
         summary.loads += loads_in(context, stage).count;
-        summary.is_bound |= !is_free_to_move(*member);
+        summary.must_stay_alone |= !is_free_to_move(*member);
         summary.is_symbolic |= size->kind != NODE_INTEGER || depth->kind != NODE_INTEGER;
         summary.is_irregular |= (*member)->traits.is_irregular;
         summary.multiplies |= multiplies(context, *member);
     }
-    summary.is_bound |= summary.loads > MOST_LOADS;
+    summary.must_stay_alone |= summary.loads > MOST_LOADS;
     return summary;
 }
 
@@ -76,15 +76,18 @@ static bool is_chain(const Group *group) {
 
 static bool can_be_prologue(Graph *graph, const Group *group) {
     GroupSummary summary = summarize(graph, group);
-    return (!group->rows || is_chain(group)) && !summary.is_bound && !summary.is_symbolic && !summary.is_irregular &&
-           summary.cycles <= PROLOGUE_CYCLES && summary.bytes <= PROLOGUE_BYTES;
+    bool fits_one_block = (!group->rows || is_chain(group)) && !summary.is_irregular;
+    bool is_small = !summary.is_symbolic && summary.cycles <= PROLOGUE_CYCLES && summary.bytes <= PROLOGUE_BYTES;
+    return fits_one_block && is_small && !summary.must_stay_alone;
 }
 
-/* All blocks of a launch get as many registers as the hungriest needs, so products go only with products. */
+/* Every block of a launch gets as many registers as the kernel's most demanding part needs. A product needs many, so it
+ * stands only beside other products. */
 static bool can_stand_beside(Graph *graph, const Group *group, const Group *earlier) {
     GroupSummary own = summarize(graph, group), other = summarize(graph, earlier);
-    return !is_chain(earlier) && !other.is_bound && other.cycles <= SIDE_CYCLES && own.multiplies == other.multiplies &&
-           !own.is_irregular && !other.is_irregular && !reads_group(graph, group, earlier);
+    bool takes_company = !is_chain(earlier) && !other.must_stay_alone && other.cycles <= SIDE_CYCLES;
+    bool are_alike = own.multiplies == other.multiplies && !own.is_irregular && !other.is_irregular;
+    return takes_company && are_alike && !reads_group(graph, group, earlier);
 }
 
 bool bundle_join(Graph *graph, Bundle *bundle, const Group *group) {
@@ -94,7 +97,7 @@ bool bundle_join(Graph *graph, Bundle *bundle, const Group *group) {
         return false;
     bool has_prologue = bundle->groups.count > 1 ? bundle->has_prologue : reads_group(graph, group, first);
     GroupSummary summary = summarize(graph, group);
-    if (summary.is_bound || summary.cycles > (has_prologue ? GPU_CYCLES : SIDE_CYCLES))
+    if (summary.must_stay_alone || summary.cycles > (has_prologue ? GPU_CYCLES : SIDE_CYCLES))
         return false;
     if (has_prologue && (!can_be_prologue(graph, first) || !reads_group(graph, group, first)))
         return false;
@@ -122,8 +125,9 @@ static bool is_movable_product(Graph *graph, const Value *value) {
     return value && !value->is_constant && is_free_to_move(value) && multiplies(graph->context, value);
 }
 
-/* Whether the step is such a product beside the leader, or one that it might need. `passed` are those in between. */
-static bool follows(Graph *graph, const Step *step, const Value *leader, const Group *passed) {
+/* Whether the step may move up to the leader: it is a product of one of the leader's inputs, or needs no kernel.
+ * `passed` holds the values that it would move past. */
+static bool may_follow_leader(Graph *graph, const Step *step, const Value *leader, const Group *passed) {
     const Value *value = step->value;
     if (step_needs_no_kernel(step))
         return true;
@@ -132,13 +136,13 @@ static bool follows(Graph *graph, const Step *step, const Value *leader, const G
 }
 
 /* Returns the position of the last step that now follows the leader directly. */
-static size_t gather_behind(Graph *graph, size_t leader) {
+static size_t gather_after(Graph *graph, size_t leader) {
     Step *steps = graph->steps.items;
     Group passed = {0};
     size_t last = leader;
     for (size_t i = leader + 1; i < graph->steps.count && i <= leader + FARTHEST_SIBLING; i++) {
         Step step = steps[i];
-        if (follows(graph, &step, steps[leader].value, &passed)) {
+        if (may_follow_leader(graph, &step, steps[leader].value, &passed)) {
             last++;
             memmove(&steps[last + 1], &steps[last], (i - last) * sizeof step);
             steps[last] = step;
@@ -154,5 +158,5 @@ static size_t gather_behind(Graph *graph, size_t leader) {
 void gather_sibling_products(Graph *graph) {
     for (size_t i = 0; i < graph->steps.count; i++)
         if (is_movable_product(graph, graph->steps.items[i].value))
-            i = gather_behind(graph, i);
+            i = gather_after(graph, i);
 }

@@ -18,8 +18,8 @@ enum {
 static bool is_thin_product(Context *context, const Value *value) {
     Node *stage = value->stage;
     Contraction contraction;
-    if (value->traits.is_irregular || value->band.whole || may_fail(stage) || stage_plan(stage, PLAN_WHERE) ||
-        !find_contraction(context, stage, stage_reduce(stage), &contraction))
+    bool is_plain = !value->traits.is_irregular && !value->band.whole && !stage_plan(stage, PLAN_WHERE);
+    if (!is_plain || may_fail(stage) || !find_contraction(context, stage, stage_reduce(stage), &contraction))
         return false;
     double left = estimate_points(context, contraction.own_axes[LEFT]);
     return fmin(left, estimate_points(context, contraction.own_axes[RIGHT])) < SHORTEST_TILED_SIDE;
@@ -48,8 +48,9 @@ static Node *find_plain_load(Context *context, const Value *user, const Value *v
 }
 
 static bool merge_into(Context *context, const Value *value, Value *user) {
-    if (value->is_pinned || value->segment != user->segment || !is_thin_product(context, value) ||
-        !is_thin_product(context, user) || !have_like_work(context, value->stage, user->stage))
+    bool may_move = !value->is_pinned && value->segment == user->segment;
+    bool are_thin = may_move && is_thin_product(context, value) && is_thin_product(context, user);
+    if (!are_thin || !have_like_work(context, value->stage, user->stage))
         return false;
     Node *axes = stage_axes(value->stage), *load = find_plain_load(context, user, value);
     if (!load || address_of(value->stage) != point_number(context, axes))

@@ -1,5 +1,9 @@
-/* What a kernel reads and writes: which values are parameters, where in them it starts, and which it keeps to
- * itself. */
+/* What a kernel reads and writes: which values are parameters, where in them it starts, and which it keeps to itself.
+ * In this kernel, `x` is passed from its element 512 on, and `t` is scratch memory for one task's rows:
+ *
+ *     t[i, j] = exp(x[8 + i, j])
+ *     y[i]    = sum(j < 64: t[i, j])
+ */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
@@ -9,7 +13,7 @@
 enum { PRIVATE_BYTES = 240 << 10, GPU_PRIVATE_BYTES = 32 << 10 };
 
 /* Set aside for rows of unknown length. Longer ones go to the workspace. */
-enum { HOPEFUL_BYTES = 96 << 10 };
+enum { UNKNOWN_ROWS_BYTES = 96 << 10 };
 
 GroupOperand *operands_find(const GroupOperands *operands, const Value *value) {
     const size_t *place = map_get(&operands->places, value);
@@ -45,7 +49,7 @@ static Node *first_address(Context *context, const Value *reader, const Value *s
     return prove(context, AT_LEAST(address, first)) ? first : zero;
 }
 
-/* Layers that read their own slices of one tensor share a kernel if the slice's start is the caller's business. */
+/* The caller adds a slice's start to the pointer, so layers that read their own slices of one tensor share a kernel. */
 static void note_start(Context *context, GroupOperand *operand, const Value *reader, Node *address) {
     if (node_is_integer(operand->start, 0))
         return;
@@ -69,20 +73,21 @@ static void add_inputs(Graph *graph, GroupOperands *operands, const Value *membe
 
 static bool may_be_private(Context *context, const Group *group, const Value *member) {
     bool is_read_later = member->is_pinned || member->last_read > group->last_step || member == group_last(group);
-    return group->rows && !is_read_later && !stage_plan(member->stage, PLAN_WHERE) &&
-           (node_is_integer(group->rows, 1) || group_writes_rows(context, group, member));
+    if (!group->rows || is_read_later || stage_plan(member->stage, PLAN_WHERE))
+        return false;
+    return node_is_integer(group->rows, 1) || group_writes_rows(context, group, member);
 }
 
-/* Gives the operand scratch for one task's rows if the `room`, in bytes, allows. Returns the bytes that it takes. */
-static int64_t make_private(Graph *graph, const Group *group, GroupOperand *operand, int64_t room) {
+/* Gives the operand scratch for one task's rows if that fits. Returns the bytes that it takes. */
+static int64_t make_private(Graph *graph, const Group *group, GroupOperand *operand, int64_t free_bytes) {
     Context *context = graph->context;
     DataType dtype = operand->buffer->dtype;
     Node *length = group_row_length(context, group, operand->value);
     int64_t column_bytes = dtype_bytes(dtype) * group->block, columns = bounds_of(context, length).high;
-    if (columns <= room / column_bytes)
+    if (columns <= free_bytes / column_bytes)
         operand->parameter = NULL;
-    else if (length->kind != NODE_INTEGER && room >= HOPEFUL_BYTES && !graph->machine->is_gpu)
-        columns = HOPEFUL_BYTES / column_bytes;
+    else if (length->kind != NODE_INTEGER && free_bytes >= UNKNOWN_ROWS_BYTES && !graph->machine->is_gpu)
+        columns = UNKNOWN_ROWS_BYTES / column_bytes;
     else
         return 0;
     Node *shape = MAKE(context, NODE_SHAPE, make_index(context, columns * group->block));
@@ -93,13 +98,13 @@ static int64_t make_private(Graph *graph, const Group *group, GroupOperand *oper
 
 static void add_group(Graph *graph, GroupOperands *operands, const Group *group) {
     Context *context = graph->context;
-    int64_t room = graph->machine->is_gpu ? GPU_PRIVATE_BYTES : PRIVATE_BYTES;
+    int64_t free_bytes = graph->machine->is_gpu ? GPU_PRIVATE_BYTES : PRIVATE_BYTES;
     LIST_FOR_EACH (member, &group->members) {
         add_inputs(graph, operands, *member);
         GroupOperand *result = add_operand(context, operands, *member);
         result->start = make_index(context, 0);
         if (may_be_private(context, group, *member))
-            room -= make_private(graph, group, result, room);
+            free_bytes -= make_private(graph, group, result, free_bytes);
     }
 }
 

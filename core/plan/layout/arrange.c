@@ -39,8 +39,8 @@ static Node *flatten_load(void *state, Node *load) {
     return make_load(graph->context, load->operands[LOAD_BUFFER], &address, 1);
 }
 
-/* Fusion may leave a reduction that simplifies away, as in `y - y` of integers. It must go before a plan counts on it.
- */
+/* This also simplifies the value. Fusion may leave a reduction that then vanishes, as in `y - y` of integers, and that
+ * must happen before a plan counts on the reduction. */
 static void flatten_loads(Graph *graph, Value *value) {
     Node *flat = rewrite_loads(graph->context, stage_value(value->stage), flatten_load, graph);
     value->stage = node_with(graph->context, value->stage, STAGE_VALUE, simplify(graph->context, flat));

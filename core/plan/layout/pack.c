@@ -113,14 +113,17 @@ static Node *choose_panel(Graph *graph, Node *stage, const Value *source) {
     return vectors;
 }
 
-/* Whether the call has made it just as the instruction takes it, in whole vectors. */
+/* Whether an earlier stage of the call has already laid the operand out for the instruction: each column's terms side
+ * by side, and the columns in whole vectors. */
 static bool is_in_words(Graph *graph, const Node *stage, const Product *product, Node *load) {
     Context *context = graph->context;
     Node *lanes = make_index(context, stage_lanes(graph->machine, stage));
-    return product->term_axis && !graph_source(graph, load)->is_constant &&
-           is_contiguous(context, load, product->term_axis) &&
-           node_is_integer(stride_of(context, address_of(load), product->column_axis), product->dot->terms) &&
-           size_divides(context, lanes, axis_extent(product->column_axis));
+    if (!product->term_axis || graph_source(graph, load)->is_constant)
+        return false;
+    Node *column_stride = stride_of(context, address_of(load), product->column_axis);
+    bool has_words =
+        is_contiguous(context, load, product->term_axis) && node_is_integer(column_stride, product->dot->terms);
+    return has_words && size_divides(context, lanes, axis_extent(product->column_axis));
 }
 
 static Node *when_to_pack(Graph *graph, const Node *stage, const Product *product, Node *load) {

@@ -36,10 +36,13 @@ static bool read_sides(Coding *coding, const Contraction *contraction) {
     coding->channel = coding_axis(coding, "channel", 0, make_index(context, 1));
     coding->channels = 1;
     const Factor *left = &coding->factors[LEFT], *right = &coding->factors[RIGHT];
-    return estimate_points(context, reduce_axes(coding->reduce)) <= MOST_TERMS &&
-           read_side(coding, contraction->factors[RIGHT], &coding->factors[RIGHT]) && right->is_constant &&
-           !right->inside && read_side(coding, contraction->factors[LEFT], &coding->factors[LEFT]) &&
-           is_within_byte(left->range) && is_within_byte(bounds_of(context, left->zero));
+    if (estimate_points(context, reduce_axes(coding->reduce)) > MOST_TERMS)
+        return false;
+    bool has_coded_weight =
+        read_side(coding, contraction->factors[RIGHT], &coding->factors[RIGHT]) && right->is_constant && !right->inside;
+    if (!has_coded_weight || !read_side(coding, contraction->factors[LEFT], &coding->factors[LEFT]))
+        return false;
+    return is_within_byte(left->range) && is_within_byte(bounds_of(context, left->zero));
 }
 
 /* An instruction that multiplies and adds shorts gets one term in the low half of each lane. Without one, floats are

@@ -1,3 +1,5 @@
+/* The table of instructions, and how to find a machine's rows in it. For example, `vpdpbusd` multiplies four unsigned
+ * bytes by four signed ones and adds them to an int32, so a term takes a quarter of the time of one in float32. */
 #include "core/plan/product/dot.h"
 
 #include <string.h>

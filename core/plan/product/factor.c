@@ -26,8 +26,12 @@ typedef struct {
 /* What the load reads, as an expression; NULL if the product cannot compute that in its place. */
 static Node *look_into(FactorSearch *search, Node *load) {
     const Value *source = graph_source(search->coding->graph, load);
-    if (!source->stage || source->traits.is_irregular || source->is_borrowed || source->role == VALUE_FACTOR ||
-        source->traits.is_ragged || (source->stage->summary | load->summary) & (HAS_REDUCE | HAS_REQUIRE))
+    if (!source->stage)
+        return NULL;
+    bool must_be_stored = source->is_borrowed || source->role == VALUE_FACTOR;
+    bool is_elementwise = !source->traits.is_irregular && !source->traits.is_ragged &&
+                          !((source->stage->summary | load->summary) & (HAS_REDUCE | HAS_REQUIRE));
+    if (must_be_stored || !is_elementwise)
         return NULL;
     bool is_current = source->is_constant || source->segment == search->coding->value->segment;
     return is_current && search->stages++ < MOST_STAGES ? value_at(search->coding->context, source, load) : NULL;

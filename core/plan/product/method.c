@@ -56,7 +56,7 @@ bool takes_picture(const Coding *coding, const Dot *dot) {
     return dot->right.bits == BYTE_BITS && coding->channels <= dot->terms && coding->taps->count > 1 && !coding->group;
 }
 
-/* A few rows would not reach them, and are as fast as their weights can be read. */
+/* A product with few rows does not use the tensor cores, since its time goes to reading its weights anyway. */
 static bool fills_tensor_cores(const Coding *coding, const Dot *dot) {
     double rows = estimate_points(coding->context, stage_axes(coding->value->stage)) / coding->columns;
     bool fills_blocks = !dtype_is_integer(dot->sum) || coding->channels >= FEWEST_MMA_BYTES;
@@ -107,7 +107,7 @@ static Method method_for_codes(const Coding *coding, Precision precision) {
     return coding->factors[RIGHT].is_constant && pays(coding, dot) ? (Method){dot, 0} : plain_method(coding, 0);
 }
 
-/* Integers of 16 bits lose a tenth of what bfloat16 does, but need scales. */
+/* bfloat16 needs no scales. Integers of 16 bits do, but lose a tenth as much, so they are for errors that will grow. */
 static const Dot *dot_in_16_bits(const Machine *machine, bool is_amplified) {
     const Dot *dot = find_dot(machine, DTYPE_BFLOAT16, DTYPE_BFLOAT16);
     return dot && !is_amplified ? dot : dot_on_shorts(machine);
@@ -155,8 +155,8 @@ static Method method_for_library(const Coding *coding, Precision precision) {
     return may_round ? method_for_reals(coding, precision) : (Method){0};
 }
 
-/* The machine's fastest row that takes the same weights as the library's. Without one, that is computed by its
- * definition. */
+/* The library's weights may be coded for an instruction that this CPU lacks. This finds the CPU's fastest one that
+ * takes the same weights. If there is none, the library's stays, and is computed by its definition. */
 static const Dot *stand_in(const Coding *coding, Method method) {
     const Factor *right = &coding->factors[RIGHT];
     bool is_rounded = method.weight_bits == NIBBLE_BITS, has_four_bits = is_rounded || has_nibbles(right);

@@ -30,8 +30,9 @@ typedef struct {
     Map chosen; /* By a product's name: a Precision, which takes the place of the usual one. */
 
     bool takes_notes;
-    const char *entry;         /* The planner keeps this for its notes. */
-    LIST(ProductNote *) notes; /* If so, the planner appends its products, in the order in which they run. */
+    const char *entry; /* The planner keeps this for its notes. */
+    LIST(ProductNote *)
+    notes; /* With `takes_notes`, the planner appends its products, in the order in which they run. */
 } Precisions;
 
 /* `name` may be NULL. */

@@ -22,11 +22,14 @@ static Node *find_group(const Coding *coding, Node *index, Node *size) {
     if (group->kind != NODE_FLOOR_DIVIDE || coding->channels < SMALLEST_GROUP)
         return NULL;
     Node *output = group->operands[BINARY_LEFT], *columns = group->operands[BINARY_RIGHT];
-    bool is_group = node_index_of(stage_axes(coding->value->stage), output) >= 0 && columns->kind == NODE_INTEGER &&
-                    columns->value.integer >= SMALLEST_GROUP && size->kind == NODE_INTEGER &&
-                    prove_equal(context, index, PLUS(TIMES(group, coding->channels), coding->channel)) &&
-                    prove_equal(context, TIMES(size, columns), TIMES(axis_extent(output), coding->channels));
-    return is_group ? group : NULL;
+    bool is_stage_axis = node_index_of(stage_axes(coding->value->stage), output) >= 0;
+    bool has_fixed_sizes = columns->kind == NODE_INTEGER && size->kind == NODE_INTEGER;
+    if (!is_stage_axis || !has_fixed_sizes || columns->value.integer < SMALLEST_GROUP)
+        return NULL;
+    bool has_form = prove_equal(context, index, PLUS(TIMES(group, coding->channels), coding->channel));
+    bool covers_all =
+        has_form && prove_equal(context, TIMES(size, columns), TIMES(axis_extent(output), coding->channels));
+    return covers_all ? group : NULL;
 }
 
 /* Makes two axes of a dimension whose index has a group. That comes last, so that the channels stay in their order. */
@@ -54,10 +57,12 @@ static bool read_tensor(Coding *coding, Node *load, Factor *factor) {
     const Node *shape = buffer_shape(load->operands[LOAD_BUFFER]);
     NodeList axes = {0};
     int uses = 0;
+    bool has_lookup = false;
     for (size_t i = 0; i < shape->count; i++) {
         Node *index = load->operands[LOAD_INDICES + i], *size = shape->operands[i];
         LIST_PUSH(context->arena, &axes, coding_axis(coding, "i", i, size));
-        uses += index->summary ? 2 : node_uses(context, index, coding->channel);
+        has_lookup |= index->summary != 0;
+        uses += node_uses(context, index, coding->channel);
         if (index == coding->channel && size == axis_extent(index))
             factor->channel = axes.items[i];
     }
@@ -67,7 +72,7 @@ static bool read_tensor(Coding *coding, Node *load, Factor *factor) {
     if (shape->count < MAXIMUM_RANK)
         split_groups(coding, factor);
     factor->value = simplify(context, factor->value);
-    return factor->channel && uses == 1;
+    return factor->channel && uses == 1 && !has_lookup;
 }
 
 /* Any other factor is a tensor over the axes that it uses, unless that is far larger than what it reads. */
@@ -169,7 +174,8 @@ static Node *find_padding(const Coding *coding, Node *load) {
     return pads_with_zeros(padded) ? padded : NULL;
 }
 
-/* Of a low image, a good share of the rows under the windows are padding. */
+/* The condition under which a row of the window lies inside the image. NULL unless the image is so low that a good
+ * share of those rows are padding. */
 static Node *find_unpadded_rows(const Coding *coding, Node *load) {
     Node *padded = coding->taps->count > 1 && !coding->graph->machine->is_gpu ? find_padding(coding, load) : NULL;
     Node *condition = padded ? conditions_on_first_tap(coding, padded->operands[CHOICE_CONDITION]) : NULL;
@@ -202,8 +208,8 @@ Factor without_padding(const Coding *coding, const Factor *image) {
 bool find_product(Coding *coding, Contraction *contraction) {
     const Value *value = coding->value;
     coding->reduce = stage_reduce(value->stage);
-    return !value->is_constant && !value->traits.is_irregular && !value->stage->operands[STAGE_PLAN] &&
-           find_contraction(coding->context, value->stage, coding->reduce, contraction) &&
+    bool may_rewrite = !value->is_constant && !value->traits.is_irregular && !value->stage->operands[STAGE_PLAN];
+    return may_rewrite && find_contraction(coding->context, value->stage, coding->reduce, contraction) &&
            is_plain_product(coding->context, contraction);
 }
 

@@ -100,7 +100,7 @@ static bool read_rounding(const Coding *coding, Node *cast, Rounding *rounding) 
         return false;
     Node *steps = without_division(coding, argument_of(sum->operands[BINARY_LEFT], 0));
     *rounding = (Rounding){steps, whole_number(sum->operands[BINARY_RIGHT]), cast->dtype};
-    /* A NaN's code is 0. Without a test, it gets the lowest. */
+    /* A NaN must get the code 0. Clamping gives it the lowest code, which is 0 only for an unsigned byte. */
     if (rounding->zero && cast->dtype.code == TYPE_INT && !comes_from_codes(coding, steps))
         rounding->steps = SELECT(MATH(IS_NAN, steps), MINUS(0, sum->operands[BINARY_RIGHT]), steps);
     return rounding->zero;
@@ -110,7 +110,7 @@ static int64_t lowest_code(const Rounding *rounding) {
     return rounding->dtype.code == TYPE_INT ? INT8_MIN : 0;
 }
 
-/* These two take one instruction each, since a NaN loses. */
+/* These two give the bound for a NaN, and so take one instruction each. */
 static Node *at_least(Node *value, Node *bound) {
     return SELECT(GREATER(value, bound), value, bound);
 }

@@ -251,7 +251,8 @@ static Node *scaled(const ProductRewriter *writer, Node *value, bool along_sum) 
     return scale ? TIMES(value, scale) : value;
 }
 
-/* Says which terms are zero for the padding that they read. A block's are, and otherwise those whose code is. */
+/* Marks the terms that read only padding, so that a schedule may skip them. A whole block of padding adds zero. A
+ * single term does so only if the zero point, which is the padding's code, is 0. */
 static Node *guarded(const ProductRewriter *writer, Node *term) {
     Node *counts = writer->coding->unpadded, *zero = writer->sides[LEFT].zero;
     if (counts && zero && !writer->block_axes)
