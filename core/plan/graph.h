@@ -31,6 +31,7 @@ typedef struct {
     bool may_be_epilogue; /* It is a reduction, or could follow one in the same kernel. */
     bool is_inflated;     /* It makes a large weight wider, and so is better computed by its users than stored. */
     bool is_ragged;       /* Its axes should be split into tiles even if the tiles overrun. */
+    bool is_slight;       /* It has little work, so its vectors run along its reduction, which takes the least code. */
     bool is_gate; /* Its last axis counts the units of a recurrent cell, and no other of its own takes the vectors. */
 } StageTraits;
 

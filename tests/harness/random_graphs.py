@@ -444,7 +444,8 @@ def convolve(graph, x):
     weight = graph.parameter((features, channels // groups, *kernel), -1, 1)
     call = f"R.nn.conv2d({x.name}, {weight.name}, {arguments}, groups={groups})"
     y = graph.summed(call, (x.shape[0], features, *sizes), product(weight.shape[1:]), x, weight)
-    if kernel == (3, 3) and weight.is_weight and graph.dtype == "float32":  # Winograd's transforms round.
+    may_be_winograd = kernel == (3, 3) or (min(kernel) == 1 and max(kernel) >= 3)
+    if may_be_winograd and weight.is_weight and graph.dtype == "float32":  # Winograd's transforms round.
         y.error += 16 * graph.epsilon * y.bound
 
 

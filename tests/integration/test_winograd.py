@@ -1,5 +1,8 @@
 """Winograd's convolution serves learned weights, and never shows beyond a direct sum's rounding."""
 
+import functools
+import itertools
+
 import numpy as np
 import pytest
 from harness import assert_close
@@ -156,6 +159,14 @@ def build_layer(tenon, layer):
     return tenon.build(script({"w": w}, image=declared), weights={"w": w}), shape, w
 
 
+def assert_accurate(result, x, w, reference):
+    wanted = reference(x, w)
+    is_finite = np.isfinite(wanted)
+    assert_close(result[~is_finite], wanted[~is_finite].astype("float32"))
+    errors = np.abs(result[is_finite] - wanted[is_finite])
+    assert (errors <= 4e-6 * reference(np.abs(x), np.abs(w))[is_finite]).all()
+
+
 @pytest.mark.parametrize("layer", LAYERS)
 def test_each_result_is_accurate_beside_its_own_window(tenon, layer):
     library, shape, w = build_layer(tenon, layer)
@@ -163,11 +174,7 @@ def test_each_result_is_accurate_beside_its_own_window(tenon, layer):
     for name in [*names, "nearly_overflowing"]:
         x = normal(*shape)
         spoil(x, name)
-        (result,), wanted = tenon.run(library, x), convolve(x, w)
-        is_finite = np.isfinite(wanted)
-        assert_close(result[~is_finite], wanted[~is_finite].astype("float32"))
-        errors = np.abs(result[is_finite] - wanted[is_finite])
-        assert (errors <= 4e-6 * convolve(np.abs(x), np.abs(w))[is_finite]).all(), name
+        assert_accurate(tenon.run(library, x)[0], x, w, convolve)
 
 
 @pytest.mark.parametrize(("precision", "bound"), [("bfloat16", 0.003), ("int8", 0.015)])
@@ -196,6 +203,103 @@ def test_padding_and_rectified_pixels_are_not_computed_directly(tenon, layer):
     (direct,) = tenon.run(library, x)
     assert_close(quick[..., 2:], direct[..., 2:])
     assert (quick != direct)[..., 2:].any(axis=(0, 1, 3)).all()
+
+
+def convolve_signal(x, w, dilation):
+    reach = dilation * (w.shape[2] - 1)
+    padded = np.pad(x.astype("float64"), [(0, 0), (0, 0), (reach // 2, reach - reach // 2)])
+    with np.errstate(all="ignore"):
+        return np.einsum(
+            "nctk,ock->not", sliding_window_view(padded, reach + 1, 2)[..., ::dilation], w.astype("float64")
+        )
+
+
+# name: the taps, the dilation, and the shapes of the signal in the script and in the calls
+SIGNALS = {
+    "three": (3, 1, (1, 128, 203), [(1, 128, 203)]),
+    "five_dilated": (5, 2, (2, 64, 150), [(2, 64, 150)]),
+    "six": (6, 1, (1, 131, 98), [(1, 131, 98)]),
+    "seven_dilated": (7, 5, ("n", 96, "t"), [(2, 96, 112), (1, 96, 16), (0, 96, 16)]),
+    "eleven": (11, 1, ("n", 256, "t"), [(1, 256, 61), (3, 256, 1), (1, 256, 2)]),
+    "five_and_deep": (5, 1, (1, 512, 30), [(1, 512, 30)]),
+}
+
+
+def build_signal_layer(tenon, name, *options):
+    """The pool makes the planner expect a long signal."""
+    taps, dilation, declared, shapes = SIGNALS[name]
+    w, reach = normal(136, declared[1], taps) / np.float32((taps * declared[1]) ** 0.5), dilation * (taps - 1)
+    text = f"""
+        @R.function
+        def main(x: R.Tensor({declared}, "float32"), w: R.Tensor({w.shape}, "float32")):
+            y = R.nn.conv1d(x, w, padding=({reach // 2}, {reach - reach // 2}), dilation={dilation})
+            return y, R.nn.max_pool1d(x, 1, strides=32)
+    """
+    return tenon.build(text, *options, weights={"w": w}), shapes, w, dilation
+
+
+def spoil_signal(x, name):
+    place = x.shape[2] // 3
+    if name == "large_pixel":
+        x[-1:, :, place] = 1e7
+    elif name == "silence":
+        x[:, :, place : 2 * place] = 0
+    elif name == "fading":
+        x *= np.float32(0.5) ** (np.arange(x.shape[2]) % 40)
+    elif name == "not_finite":
+        x[:, 3, place], x[:, 7, -1] = np.inf, np.nan
+
+
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_each_result_of_a_signal_is_accurate_beside_its_own_window(tenon, signal):
+    library, shapes, w, dilation = build_signal_layer(tenon, signal, "--checked-all")
+    for shape, name in itertools.product(shapes, ["none", "large_pixel", "silence", "fading", "not_finite"]):
+        x = normal(*shape)
+        spoil_signal(x, name)
+        assert_accurate(tenon.run(library, x)[0], x, w, functools.partial(convolve_signal, dilation=dilation))
+
+
+def assert_mostly_transformed(tenon, library, shape):
+    """A NaN sends its tile to the direct sums, which changes the bits of the results there whose windows lack it."""
+    x = np.maximum(normal(*shape), 0)
+    quick = tenon.run(library, x)[0]
+    x[(0,) * x.ndim] = x[(-1,) * x.ndim] = x[tuple(size // 2 for size in shape)] = np.nan
+    direct = tenon.run(library, x)[0]
+    is_finite = np.isfinite(direct)
+    assert_close(quick[is_finite], direct[is_finite])
+    assert 0 < (quick != direct)[is_finite].mean() < 0.5
+
+
+@pytest.mark.parametrize("signal", SIGNALS)
+def test_a_signal_is_not_computed_directly(tenon, signal):
+    library, shapes, _, _ = build_signal_layer(tenon, signal)
+    assert_mostly_transformed(tenon, library, shapes[0])
+
+
+# name: the call, and the shapes of the image and the filters
+FOLDED = {
+    "dilated": ("R.nn.conv2d(x, w, padding=2, dilation=2)", (1, 64, 33, 38), (64, 64, 3, 3)),
+    "frames": ("R.nn.conv3d(x, w, padding=(0, 1, 1))", (2, 64, 3, 14, 13), (48, 64, 1, 3, 3)),
+    "across_frames": ("R.nn.conv3d(x, w, padding=(1, 0, 0))", (1, 128, 15, 5, 6), (128, 128, 3, 1, 1)),
+    "strided_rows": ("R.nn.conv2d(x, w, padding=(0, 3), strides=(2, 1))", (1, 128, 17, 19), (128, 128, 1, 7)),
+}
+
+
+@pytest.mark.parametrize("name", FOLDED)
+def test_other_axes_and_dilations_are_folded_into_a_batch(tenon, name):
+    call, image, filters = FOLDED[name]
+    x, weights = normal(*image), {"w": normal(*filters) / 25}
+    text = f"""
+        @R.function
+        def main(x: R.Tensor({image}, "float32"), w: R.Tensor({filters}, "float32")):
+            y = R.nn.relu({call})
+            return y
+    """
+    library = tenon.build(text, "--checked-all", weights=weights)
+    assert_close(
+        tenon.run(library, x)[0], tenon.run(tenon.build(text, "--plain", weights=weights, name="libplain.so"), x)[0]
+    )
+    assert_mostly_transformed(tenon, library, image)
 
 
 def test_a_result_that_leaves_a_branch_may_be_compared_outside(tenon):

@@ -224,6 +224,8 @@ Node *choose_vector_axis(Graph *graph, const Value *value) {
     Node *columns = coded_columns(graph, stage);
     if (!columns)
         consider_axes(&costs, reduced, false, &best);
+    if (value->traits.is_slight && best.axis)
+        return best.axis;
     if (value->traits.is_gate)
         columns = MAKE(context, NODE_LIST, item_of(stage_axes(stage), -1));
     consider_axes(&costs, columns ? columns : stage_axes(stage), true, &best);

@@ -21,14 +21,29 @@ static const double SPARE_SHARE = 0.28, GAP_BYTES = 1.4e6, SMALL_BYTES = 3e6, SM
 /* In multiply-adds, or what takes as long: fetching a weight, and transforming an element of an image or a filter. */
 static const double FETCH_COST = 9, IMAGE_COST = 7, FILTER_COST = 5, EXACT_FILTER_COST = 12;
 
+/* Likewise, for copying an element of a folded image or of its result. */
+static const double FOLDING_COST = 10;
+
 /* A method must beat the direct convolution clearly. */
 static const double DIRECT_BONUS = 0.8;
 
 /* From this many channels on, a product with stored filters is narrowed if its precision permits. */
 enum { NARROWED_CHANNELS = 64 };
 
-static int span_of(int tile) {
-    return tile + TAPS - 1;
+static int count_tile_points(const Convolution *convolution, const Variant *variant) {
+    return variant_span(variant) * variant_span(along_side(convolution, variant, 1));
+}
+
+int64_t count_groups(const Convolution *convolution, const Variant *variant) {
+    return integer_ceiling_divide(length_of(convolution->taps[0]), variant->taps);
+}
+
+/* A signal's filters are never stored: it has many tiles for each of them, or else stays as it is. */
+static bool variant_suits(const Convolution *convolution, const Variant *variant, bool is_stored) {
+    int64_t taps = length_of(convolution->taps[0]);
+    bool takes_groups = taps > variant->taps && variant->taps == variant->tile;
+    return (taps == variant->taps || takes_groups) && !(is_stored && is_signal(convolution)) &&
+           (!convolution->is_exact || variant->tile == SMALL_TILE);
 }
 
 static double count_pairs(const Convolution *convolution) {
@@ -59,32 +74,49 @@ DataType plain_dtype(const Convolution *convolution) {
 }
 
 double transformed_bytes(const Convolution *convolution) {
-    int tile = convolution->variant->tile, span = span_of(tile);
+    int tile = convolution->variant->tile, points = count_tile_points(convolution, convolution->variant);
     DataType dtype = convolution->is_stored ? dot_for(convolution, tile)->right : convolution->image->dtype;
-    return span * span * count_pairs(convolution) * (double)dtype_bytes(dtype);
+    return points * count_pairs(convolution) * (double)dtype_bytes(dtype);
 }
 
-double count_tiles(const Convolution *convolution, int tile) {
-    double tiles = convolution->batch && length_of(convolution->batch) ? (double)length_of(convolution->batch) : 1;
-    for (int i = 0; i < 2; i++)
-        tiles *=
-            ceil((double)estimate_size(convolution->graph->context, axis_extent(convolution->positions[i])) / tile);
+/* A signal of symbolic length is often much shorter than the guess, and would then not repay its filters. */
+double count_tiles(const Convolution *convolution, const Variant *variant) {
+    double tiles = 1;
+    NODE_FOR_EACH (axis, convolution->outer)
+        tiles *= fmax((double)length_of(*axis), 1);
+    for (int i = 0; i < 2; i++) {
+        Node *extent = axis_extent(convolution->positions[i]);
+        double length = (double)estimate_size(convolution->graph->context, extent);
+        double phases = variant == &UNTRANSFORMED ? 1 : (double)convolution->dilations[i];
+        if (is_signal(convolution) && extent->variables)
+            length /= 2;
+        tiles *= phases * ceil(length / phases / along_side(convolution, variant, i)->tile);
+    }
     return tiles;
 }
 
-static double estimate_cost(const Convolution *convolution, int tile, bool is_stored) {
-    double tiles = count_tiles(convolution, tile);
+static double estimate_direct_cost(const Convolution *convolution) {
+    double per_weight = fmax(count_tiles(convolution, &UNTRANSFORMED), FETCH_COST) * dot_for(convolution, 1)->cost;
+    return (double)count_taps(convolution) * count_pairs(convolution) * per_weight;
+}
+
+static double estimate_cost(const Convolution *convolution, const Variant *variant, bool is_stored) {
+    if (!variant_suits(convolution, variant, is_stored))
+        return INFINITY;
+    double tiles = count_tiles(convolution, variant);
+    double weights = (double)count_groups(convolution, variant) * count_pairs(convolution);
     double channels = (double)(length_of(convolution->channel) + length_of(convolution->filter));
     double in_call = tiles + (convolution->is_exact ? EXACT_FILTER_COST : FILTER_COST);
-    double per_weight = is_stored ? fmax(tiles, FETCH_COST) * dot_for(convolution, tile)->cost : in_call;
-    double transforms = tile > 1 ? IMAGE_COST * tiles * channels : 0;
-    return span_of(tile) * span_of(tile) * (count_pairs(convolution) * per_weight + transforms);
+    double per_weight = is_stored ? fmax(tiles, FETCH_COST) * dot_for(convolution, variant->tile)->cost : in_call;
+    double folded = convolution->needs_folding ? count_tiles(convolution, &UNTRANSFORMED) * channels : 0;
+    return count_tile_points(convolution, variant) * (weights * per_weight + IMAGE_COST * tiles * channels) +
+           FOLDING_COST * folded;
 }
 
 /* Of the method that it has so far. */
 static double current_cost(const Convolution *convolution) {
-    return convolution->variant ? estimate_cost(convolution, convolution->variant->tile, convolution->is_stored)
-                                : DIRECT_BONUS * estimate_cost(convolution, 1, true);
+    return convolution->variant ? estimate_cost(convolution, convolution->variant, convolution->is_stored)
+                                : DIRECT_BONUS * estimate_direct_cost(convolution);
 }
 
 /* The weight that the filters come from, or NULL. */
@@ -97,9 +129,8 @@ static WeightUsage *weight_of(const Convolution *convolution) {
 static void choose_without_storing(Convolution *convolution) {
     const WeightUsage *weight = weight_of(convolution);
     double least = weight && weight->is_in_panels ? INFINITY : current_cost(convolution);
-    const Variant *end = WINOGRAD_VARIANTS + (convolution->is_exact ? 1 : VARIANT_COUNT);
-    for (const Variant *variant = WINOGRAD_VARIANTS; variant < end; variant++) {
-        double cost = estimate_cost(convolution, variant->tile, false);
+    for (const Variant *variant = WINOGRAD_VARIANTS; variant < WINOGRAD_VARIANTS + VARIANT_COUNT; variant++) {
+        double cost = estimate_cost(convolution, variant, false);
         if (cost < least) {
             least = cost;
             convolution->variant = variant;
@@ -147,7 +178,8 @@ static void use_form(const Convolution *convolution, int form, double bytes, int
 /* Of the plain filters in that dtype, or as they came if that is narrower. */
 static double plain_bytes(const Convolution *convolution, DataType dtype) {
     DataType own = weight_of(convolution) ? type_of(convolution->graph->context, convolution->origin)->dtype : dtype;
-    return TAPS * TAPS * count_pairs(convolution) * (double)integer_minimum(dtype_bytes(own), dtype_bytes(dtype));
+    int64_t window_bytes = count_taps(convolution) * integer_minimum(dtype_bytes(own), dtype_bytes(dtype));
+    return count_pairs(convolution) * (double)window_bytes;
 }
 
 static void use_forms(const Convolution *convolution, int change) {
@@ -247,8 +279,12 @@ static void amend_note(const Convolution *convolution) {
     ProductNote *note = convolution->value->note;
     if (!note || !convolution->variant)
         return;
+    int tile = convolution->variant->tile;
     note->method = plain_dot()->name;
-    note->winograd_tile = convolution->variant->tile;
+    if (is_signal(convolution))
+        note->method = text_format(convolution->graph->context->arena, "Winograd %d, %s", tile, note->method);
+    else
+        note->winograd_tile = tile;
     note->cost = current_cost(convolution);
 }
 

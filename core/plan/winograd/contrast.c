@@ -21,37 +21,40 @@ static const double GREATEST_CONTRAST = 0x1p11, PIXEL_LEEWAY = 0x1p6;
 
 static Node *add_pixel_energies(const Convolution *convolution) {
     Context *context = convolution->graph->context;
-    Node *places[2];
-    for (int i = 0; i < 2; i++) {
-        Node *covered = PLUS(TIMES(axis_extent(convolution->tiles[i]), convolution->variant->tile), TAPS - 1);
-        places[i] = make_axis(context, "pixel", simplify(context, covered));
-    }
+    Node *places[] = {covered_pixels(convolution, 0), covered_pixels(convolution, 1)};
     Node *element = convolution_pixel(convolution, places[0], places[1]);
     Node *energy = REDUCE(NODE_ADD, MAKE(context, NODE_LIST, convolution->channel), TIMES(element, element));
     return convolution_add_stage(convolution, NODES(convolution->batch, places[0], places[1]), energy)->buffer;
+}
+
+/* Returns the buffer of a new value that reduces some energies. */
+static Node *add_slight(const Convolution *convolution, Node *const *axes, size_t count, Node *reduce) {
+    Value *value = convolution_add_stage(convolution, axes, count, reduce);
+    value->traits.is_slight = true;
+    return value->buffer;
 }
 
 static Node *add_tile_energies(const Convolution *convolution, Node *pixels) {
     Context *context = convolution->graph->context;
     Node *const *tiles = convolution->tiles, *offsets[2], *places[2];
     for (int i = 0; i < 2; i++) {
-        offsets[i] = make_axis(context, "offset", make_index(context, convolution->span));
-        places[i] = PLUS(TIMES(tiles[i], convolution->variant->tile), offsets[i]);
+        offsets[i] = make_axis(context, "offset", make_index(context, tile_reach(convolution, i)));
+        places[i] = PLUS(TIMES(tiles[i], tile_along(convolution, i)), offsets[i]);
     }
-    Node *energy =
-        REDUCE(NODE_ADD, make_list(context, offsets, 2), LOAD(pixels, convolution->batch, places[0], places[1]));
-    return convolution_add_stage(convolution, NODES(convolution->batch, tiles[0], tiles[1]), energy)->buffer;
+    Node *energy = reduce_over(NODE_ADD, offsets, 2, LOAD(pixels, convolution->batch, places[0], places[1]));
+    return add_slight(convolution, NODES(convolution->batch, tiles[0], tiles[1]), energy);
 }
 
 /* What the result at a row and a column has to be accurate beside. */
 static Node *window_energy(const Convolution *convolution, Node *pixels, Node *row, Node *column) {
+    int64_t height = length_of(convolution->taps[0]), width = length_of(convolution->taps[1]);
     Node *sum = NULL;
-    for (int i = 0; i < TAPS * TAPS; i++) {
-        Node *energy = LOAD(pixels, convolution->batch, PLUS(row, i / TAPS), PLUS(column, i % TAPS));
+    for (int64_t i = 0; i < height * width; i++) {
+        Node *energy = LOAD(pixels, convolution->batch, PLUS(row, i / width), PLUS(column, i % width));
         sum = sum ? PLUS(sum, energy) : energy;
     }
-    Node *centre = LOAD(pixels, convolution->batch, PLUS(row, TAPS / 2), PLUS(column, TAPS / 2));
-    Node *mean = TIMES(sum, 1.0 / (TAPS * TAPS)), *allowed = TIMES(centre, PIXEL_LEEWAY);
+    Node *centre = LOAD(pixels, convolution->batch, PLUS(row, height / 2), PLUS(column, width / 2));
+    Node *mean = TIMES(sum, 1 / (double)(height * width)), *allowed = TIMES(centre, PIXEL_LEEWAY);
     return SELECT(AND(GREATER(centre, 0), LESS(allowed, mean)), allowed, mean);
 }
 
@@ -61,10 +64,10 @@ Node *add_contrast_test(const Convolution *convolution) {
     Node *pixels = add_pixel_energies(convolution), *tiles = add_tile_energies(convolution, pixels);
     Node *strip = convolution->tiles[0], *offset = make_axis(context, "offset", make_index(context, tile));
     Node *row = PLUS(TIMES(strip, tile), offset), *column = convolution->positions[1];
-    Node *whole = LOAD(tiles, convolution->batch, strip, QUOTIENT(column, tile));
+    Node *whole = LOAD(tiles, convolution->batch, strip, QUOTIENT(column, tile_along(convolution, 1)));
     /* The difference is NaN, and so fails, if both are infinite. */
     Node *excess = MINUS(whole, TIMES(window_energy(convolution, pixels, row, column), GREATEST_CONTRAST));
     Node *fails = AND(LESS(row, axis_extent(convolution->positions[0])), NOT(AT_MOST(excess, 0)));
-    Node *any_fails = REDUCE(NODE_OR, MAKE(context, NODE_LIST, offset, column), fails);
-    return convolution_add_stage(convolution, NODES(convolution->batch, strip), any_fails)->buffer;
+    Node *any_fails = reduce_over(NODE_OR, NODES(offset, column), fails);
+    return add_slight(convolution, NODES(convolution->batch, strip), any_fails);
 }

@@ -10,22 +10,30 @@ enum { PANEL_WIDTH = 16 };
 
 enum { SMALL_TILE = 2 }; /* Of F(2, 3). */
 
-/* A 3x3 convolution that is being rewritten. */
+/* A convolution that is being rewritten. Its window has two sides, for height and width. The second side of a signal
+ * has one position and one tap. */
 typedef struct {
     Graph *graph;
     Value *value;
     Steps *steps;
-    Node *image, *weights;          /* The loads. */
-    Node *positions[2], *taps[2];   /* The axes of the result and of the window, for height and width. */
-    int dimensions[2];              /* Where the image is indexed by their sums. */
-    Node *channel, *filter, *batch; /* A match may find no batch. */
-    Node *origin;                   /* The weight that the filters are mostly made from, or else their buffer. */
+    Map *named_sizes; /* The variables that fold.c has bound among those steps. NULL if it must bind none. */
+
+    Node *image, *weights;        /* The loads. */
+    Node *positions[2], *taps[2]; /* The axes of the result and of the window. */
+    int dimensions[2];            /* The image's operands in which they meet. */
+    int64_t dilations[2];
+    Node *channel, *filter;
+    Node *outer;          /* A LIST of the result's other axes. */
+    Node *origin;         /* The weight that the filters are mostly made from, or else their buffer. */
+    bool needs_folding;   /* It is not in the plain form of fold.c. */
+    bool has_whole_tiles; /* The image holds all pixels that the last tiles read. */
 
     const Variant *variant; /* NULL if it stays as it is. */
     bool is_stored;         /* The build transforms its filters. Otherwise each call does. */
     bool is_exact;          /* Its factors are codes, and integers.c rewrites it. */
 
-    int span;
+    Node *batch;                /* The outer axis, or one of extent 1. */
+    Node *group;                /* Counts the parts of a long window, each of which has the variant's taps. */
     Node *tiles[2], *points[2]; /* The axes that count the tiles, and the points of one. */
     Node *padded_filter;        /* Like `filter`, up to a whole number of panels. */
     Node *plain;                /* Like `weights`, but at that axis and from the panels. */
@@ -38,6 +46,23 @@ static inline int64_t length_of(const Node *axis) {
     return axis_extent(axis)->kind == NODE_INTEGER ? axis_extent(axis)->value.integer : 0;
 }
 
+static inline bool is_signal(const Convolution *convolution) {
+    return length_of(convolution->taps[1]) == 1;
+}
+
+static inline int64_t count_taps(const Convolution *convolution) {
+    return length_of(convolution->taps[0]) * length_of(convolution->taps[1]);
+}
+
+/* What a variant of the convolution does along a side. */
+static inline const Variant *along_side(const Convolution *convolution, const Variant *variant, int side) {
+    return side && is_signal(convolution) ? &UNTRANSFORMED : variant;
+}
+
+static inline int tile_along(const Convolution *convolution, int side) {
+    return along_side(convolution, convolution->variant, side)->tile;
+}
+
 /* match.c */
 
 /* Takes a Convolution that has only its graph and value. If the value is one, this sets the loads and their axes. */
@@ -48,6 +73,14 @@ bool match_axes(Convolution *convolution);
 
 Node *find_origin(Graph *graph, const Node *weights); /* Of a load. */
 
+/* fold.c */
+
+/* Copies the image, and returns a convolution of the copy that needs no folding and has been cut into tiles. */
+Convolution fold_convolution(const Convolution *old);
+
+/* Stores the folded one's result, and returns a load of it at the old one's axes. */
+Node *unfold_result(const Convolution *old, const Convolution *folded, Node *result);
+
 /* choice.c */
 
 /* Sets each one's `variant` and `is_stored`. */
@@ -56,7 +89,8 @@ void choose_methods(Graph *graph, Convolutions *convolutions);
 /* For one whose factors are codes. False if it is better left as it is. */
 bool choose_exact_method(Convolution *convolution);
 
-double count_tiles(const Convolution *convolution, int tile); /* Roughly. */
+double count_tiles(const Convolution *convolution, const Variant *variant); /* Roughly. */
+int64_t count_groups(const Convolution *convolution, const Variant *variant);
 double transformed_bytes(const Convolution *convolution);
 
 /* Whether it is an F(2, 3) whose product takes 16 bits or 8. Each result of F(2, 3) comes only from the pixels of its
@@ -84,7 +118,7 @@ Node *store_transformed_filters(const Convolution *convolution);
 typedef struct {
     Node *piece, *column; /* Axes that together count the padded filters. */
     Node *block, *within; /* Likewise for the channels. */
-    Node *element;        /* At those, and at the convolution's points. */
+    Node *element;        /* At those, and at the convolution's points and group. */
     Node *ahead;          /* For PLAN_AHEAD. */
 } FilterPieces;
 
@@ -94,12 +128,17 @@ Node *filter_scale(const Convolution *convolution);
 
 /* winograd.c */
 
-/* The choice whose number the selector is. */
-Node *select_by(Node *selector, Node *const *choices, int count);
+/* The choice whose number the selector is. Those past the last are NULL. */
+Node *select_by(Node *selector, Node *const choices[LARGEST_SPAN]);
 
-/* Transforms a square of that side, and returns the result that the two selectors pick, of `count` by `count`. Once
- * they are unrolled, all share their work. */
-Node *transform_square(Transform *transform, Node *square[][LARGEST_SPAN], int side, Node *const *selectors, int count);
+/* The cells that it does not have are NULL. */
+typedef struct {
+    Node *cells[LARGEST_SPAN][LARGEST_SPAN];
+} Grid;
+
+/* Transforms a grid along both sides, and returns the result that the two selectors pick. Once they are unrolled, all
+ * share their work. */
+Node *transform_grid(const Convolution *convolution, Transform *transform, const Grid *grid, Node *const *selectors);
 
 /* Whether all of the transformed filters exist at once, and fit the cache. */
 bool has_resident_filters(const Convolution *convolution);
@@ -107,8 +146,15 @@ bool has_resident_filters(const Convolution *convolution);
 /* Splits a stage's axis of filters. The loop over the pieces goes outermost, so that each is fetched once. */
 Node *order_by_piece(Node *stage, Node *filter, Node *piece, Node *column);
 
-/* Sets `span`, `tiles` and `points`, and a batch if there is none. */
+/* Sets `batch`, `group`, `tiles` and `points`. */
 void cut_into_tiles(Convolution *convolution);
+
+/* How many pixels one tile reads along a side, and an axis over those that all of them read. */
+int64_t tile_reach(const Convolution *convolution, int side);
+Node *covered_pixels(const Convolution *convolution, int side);
+
+/* A REDUCE over those of the axes that have more than one point. */
+Node *reduce_over(NodeKind combiner, Node *const *axes, size_t count, Node *term);
 
 /* These return a load of a new value over the tiles, the points and one more axis. */
 Node *add_tiled(const Convolution *convolution, Node *channel, Node *element);

@@ -11,6 +11,8 @@
 #include "core/plan/winograd/convolution.h"
 #include "core/support/integer.h"
 
+#include <math.h>
+
 enum { FEW_TILES = 8, PIECE_BYTES = 24 << 10 };
 
 static Value *add_constant(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
@@ -49,30 +51,40 @@ void store_plain_filters(Convolution *convolution) {
     convolution->plain = CAST(convolution->weights->dtype, load);
 }
 
-/* A load from a table of a power of the numbers, at a point. As a formula, it would have the points unrolled. */
-static Node *look_up(const Convolution *convolution, const double *numbers, int power, Node *point) {
-    Node *choices[LARGEST_SPAN];
-    for (int i = 0; i < convolution->span; i++)
-        choices[i] = make_float(point->context, DTYPE_FLOAT(32), power == 2 ? numbers[i] * numbers[i] : numbers[i]);
-    Value *table = add_constant(convolution, &point, 1, select_by(point, choices, convolution->span));
+/* A load from a table with a power of a number for each point. As a formula, it would have the points unrolled. */
+static Node *look_up(const Convolution *convolution, double (*number)(const Variant *variant, int point), int power,
+                     Node *point) {
+    Node *choices[LARGEST_SPAN] = {0};
+    for (int i = 0; i < length_of(point); i++)
+        choices[i] = make_float(point->context, DTYPE_FLOAT(32), pow(number(convolution->variant, i), power));
+    Value *table = add_constant(convolution, &point, 1, select_by(point, choices));
     table->role = VALUE_COPY;
     return LOAD(table->buffer, point);
+}
+
+/* The element at a tap of the convolution's group. The last group is filled up with zeros. */
+static Node *at_tap(const Convolution *convolution, Node *element, Node *tap, Node *within) {
+    Context *context = convolution->graph->context;
+    Node *number = simplify(context, PLUS(TIMES(convolution->group, convolution->variant->taps), within));
+    Node *exists = simplify(context, LESS(number, axis_extent(tap)));
+    return IF_THEN_ELSE(exists, node_replace(context, element, tap, number), 0);
 }
 
 /* The polynomial whose coefficients `element` gives along a tap, at a point. At infinity the last tap comes first. */
 static Node *evaluate_along(const Convolution *convolution, Node *element, Node *tap, Node *point) {
     Context *context = convolution->graph->context;
-    Node *sum = node_replace(context, element, tap, TIMES(QUOTIENT(point, convolution->span - 1), TAPS - 1));
-    for (int power = 1; power < TAPS; power++)
-        sum = MATH(MULTIPLY_ADD, node_replace(context, element, tap, make_index(context, power)),
-                   look_up(convolution, convolution->variant->points, power, point), sum);
+    int taps = convolution->variant->taps;
+    Node *sum = at_tap(convolution, element, tap, TIMES(QUOTIENT(point, length_of(point) - 1), taps - 1));
+    for (int power = 1; power < taps; power++)
+        sum = MATH(MULTIPLY_ADD, at_tap(convolution, element, tap, make_index(context, power)),
+                   look_up(convolution, variant_point, power, point), sum);
     return sum;
 }
 
 Node *filter_scale(const Convolution *convolution) {
-    const double *scales = convolution->variant->scales;
-    Node *of_row = look_up(convolution, scales, 1, convolution->points[0]);
-    return TIMES(of_row, look_up(convolution, scales, 1, convolution->points[1]));
+    Node *of_row = look_up(convolution, variant_scale, 1, convolution->points[0]);
+    return is_signal(convolution) ? of_row
+                                  : TIMES(of_row, look_up(convolution, variant_scale, 1, convolution->points[1]));
 }
 
 Node *store_transformed_filters(const Convolution *convolution) {
@@ -91,11 +103,11 @@ Node *store_transformed_filters(const Convolution *convolution) {
 static Node *transform_plain(const Convolution *convolution, Node *plain) {
     Context *context = convolution->graph->context;
     Node *down = evaluate_along(convolution, plain, convolution->taps[0], convolution->points[0]);
-    Node *half[TAPS], *row[LARGEST_SPAN];
-    for (int i = 0; i < TAPS; i++)
+    Node *half[LARGEST_SPAN] = {0}, *row[LARGEST_SPAN] = {0};
+    for (int i = 0; i < length_of(convolution->taps[1]); i++)
         half[i] = node_replace(context, down, convolution->taps[1], make_index(context, i));
-    convolution->variant->filter(half, row);
-    return select_by(convolution->points[1], row, convolution->span);
+    filter_transform(along_side(convolution, convolution->variant, 1), half, row);
+    return select_by(convolution->points[1], row);
 }
 
 /* Two vectors, as a product's tile wants, if that is a whole number of panels and divides them. */
@@ -108,8 +120,9 @@ static int64_t piece_width(const Convolution *convolution) {
  * sums of each block would be more to write than that saves. */
 static int64_t count_blocks(const Convolution *convolution, int64_t width) {
     int64_t channels = length_of(convolution->channel), blocks = 1;
-    int64_t row_bytes = convolution->span * width * dtype_bytes(convolution->weights->dtype);
-    bool has_few_tiles = count_tiles(convolution, convolution->variant->tile) <= FEW_TILES;
+    int64_t rows = length_of(convolution->points[1]) * length_of(convolution->group);
+    int64_t row_bytes = rows * width * dtype_bytes(convolution->weights->dtype);
+    bool has_few_tiles = count_tiles(convolution, convolution->variant) <= FEW_TILES;
     while (has_few_tiles && channels / blocks * row_bytes > PIECE_BYTES && channels / blocks % 2 == 0)
         blocks *= 2;
     return blocks;
@@ -119,8 +132,8 @@ static int64_t count_blocks(const Convolution *convolution, int64_t width) {
 static Node *next_piece(const Convolution *convolution, const FilterPieces *pieces) {
     Context *context = convolution->graph->context;
     Node *load = loads_in(context, convolution->plain).items[0], *const *points = convolution->points;
-    Node *steps = MAKE(context, NODE_LIST, points[0], points[1], pieces->within);
-    int64_t size = length_of(pieces->column) * length_of(pieces->within) * TAPS * TAPS;
+    Node *steps = MAKE(context, NODE_LIST, points[0], points[1], convolution->group, pieces->within);
+    int64_t size = length_of(pieces->column) * length_of(pieces->within) * count_taps(convolution);
     Node *share = simplify(context, CEILING_QUOTIENT(make_index(context, size), count_points(context, steps)));
     Node *number = point_number(context, MAKE(context, NODE_LIST, pieces->piece, pieces->block));
     Node *first = PLUS(TIMES(PLUS(number, 1), size), TIMES(point_number(context, steps), share));
@@ -132,7 +145,8 @@ static Node *next_piece(const Convolution *convolution, const FilterPieces *piec
 static Node *add_pieces(const Convolution *convolution, const FilterPieces *pieces, Node *element) {
     Node *const *points = convolution->points, *inner[] = {points[1], pieces->within};
     bool has_blocks = length_of(pieces->block) > 1;
-    Node *axes[] = {pieces->piece, pieces->block, points[0], inner[has_blocks], inner[!has_blocks], pieces->column};
+    Node *axes[] = {pieces->piece,     pieces->block,      points[0],     convolution->group,
+                    inner[has_blocks], inner[!has_blocks], pieces->column};
     Value *value = convolution_add_stage(convolution, axes, COUNT_OF(axes), element);
     value->role = VALUE_FACTOR;
     return make_load(convolution->graph->context, value->buffer, axes, COUNT_OF(axes));

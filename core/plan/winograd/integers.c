@@ -10,6 +10,7 @@
 #include "core/plan/winograd/convolution.h"
 
 enum {
+    TAPS = 3,
     MOST_CHANNELS = INT32_MAX / (4 * TAPS * TAPS * UINT8_MAX * UINT8_MAX),
     PAIR = 2, /* The terms of one instruction. */
 };
@@ -22,9 +23,10 @@ typedef struct {
     Node *slot;         /* Goes through one pair for each filter of a panel. */
 } PairedFilters;
 
-static void doubled_filter(Node *const *in, Node **out) {
-    WINOGRAD_VARIANTS[0].filter(in, out);
-    out[0] = PLUS(out[0], out[0]);
+/* Times twice the scales, which are -1, 1/2, 1/2 and 1. */
+static void doubled_filter(const Variant *variant, Node *const *in, Node **out) {
+    filter_transform(variant, in, out);
+    out[0] = TIMES(out[0], -2);
     out[3] = PLUS(out[3], out[3]);
 }
 
@@ -52,14 +54,15 @@ static Node *transform_filters(const PairedFilters *filters, Node *term) {
     DataType byte = factor->range.low < 0 ? DTYPE_INT(BYTE_BITS) : DTYPE_UINT(BYTE_BITS);
     Node *weight = MINUS(store_in_slots(filters, factor->codes, byte),
                          store_in_slots(filters, factor->zero, DTYPE_INT(SHORT_BITS)));
-    Node *square[LARGEST_SPAN][LARGEST_SPAN], *const *points = convolution->points;
+    Node *const *points = convolution->points;
+    Grid taps = {0};
     for (int i = 0; i < TAPS; i++)
         for (int j = 0; j < TAPS; j++)
-            square[i][j] = node_substitute(context, weight, convolution->taps,
-                                           NODES(make_index(context, i), make_index(context, j)));
+            taps.cells[i][j] = node_substitute(context, weight, convolution->taps,
+                                               NODES(make_index(context, i), make_index(context, j)));
     Value *value =
         convolution_add_stage(convolution, NODES(filters->panel, points[0], filters->pair, points[1], filters->slot),
-                              transform_square(doubled_filter, square, TAPS, points, convolution->span));
+                              transform_grid(convolution, doubled_filter, &taps, points));
     value->role = VALUE_FACTOR;
     Node *filter = convolution->filter;
     return LOAD(value->buffer, QUOTIENT(filter, PANEL_WIDTH), points[0], filters->pair, points[1],
@@ -109,8 +112,8 @@ bool rewrite_with_winograd(const Coding *coding, const Dot *dot) {
     Convolution convolution = {coding->graph, coding->value, coding->steps, .image = operands[BINARY_LEFT],
                                .weights = operands[BINARY_RIGHT]};
     if (dot->right.bits != SHORT_BITS || !dtype_is_integer(dot->sum) || !has_fitting_factors(coding) ||
-        !match_axes(&convolution) || length_of(convolution.filter) % PANEL_WIDTH || coding->channels % PAIR ||
-        coding->channels > MOST_CHANNELS)
+        !match_axes(&convolution) || convolution.needs_folding || length_of(convolution.filter) % PANEL_WIDTH ||
+        coding->channels % PAIR || coding->channels > MOST_CHANNELS)
         return false;
     convolution.origin = find_origin(coding->graph, graph_largest_load(coding->graph, coding->factors[RIGHT].codes));
     if (!choose_exact_method(&convolution))

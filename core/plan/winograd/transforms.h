@@ -1,22 +1,37 @@
-/* The one-dimensional transforms of Winograd's F(2, 3) and F(4, 3). */
+/* The one-dimensional transforms of Winograd's F(tile, taps), which gives `tile` results of a window of `taps` from
+ * `tile + taps - 1` multiplications, its span:
+ *
+ *     results = output(input(pixels) * filter(taps) * scales)
+ */
 #ifndef TENON_CORE_PLAN_WINOGRAD_TRANSFORMS_H
 #define TENON_CORE_PLAN_WINOGRAD_TRANSFORMS_H
 
 #include "core/ir/node.h"
 
-enum { TAPS = 3, LARGEST_SPAN = 6, VARIANT_COUNT = 2 };
+enum { MOST_POINT_PAIRS = 3, LARGEST_SPAN = 2 * MOST_POINT_PAIRS + 2, VARIANT_COUNT = 4 };
 
-/* Builds the expressions of its results from `tile + 2` inputs, or from a filter's taps. */
-typedef void Transform(Node *const *in, Node **out);
-
-/* `tile` results are output(input(image) * filter(taps) * scales). `filter` takes the taps as a polynomial, and
- * evaluates it at the points. The last is infinity, where that gives the last tap; it is listed as zero. */
+/* `filter` takes the taps as a polynomial, and evaluates it at as many points as the span. They are zero if the span is
+ * even, then each magnitude with both signs, and last infinity, where the polynomial gives its last tap. */
 typedef struct {
-    int tile;
-    Transform *input, *filter, *output;
-    double points[LARGEST_SPAN], scales[LARGEST_SPAN];
+    int tile, taps;
+    double magnitudes[MOST_POINT_PAIRS];
 } Variant;
 
+/* The first only adds and subtracts, and so suits integers too. */
 extern const Variant WINOGRAD_VARIANTS[VARIANT_COUNT];
+
+/* F(1, 1), whose transforms change nothing. */
+extern const Variant UNTRANSFORMED;
+
+static inline int variant_span(const Variant *variant) {
+    return variant->tile + variant->taps - 1;
+}
+
+double variant_point(const Variant *variant, int number); /* Zero stands for infinity too. */
+double variant_scale(const Variant *variant, int number);
+
+/* Builds the expressions of its results. */
+typedef void Transform(const Variant *variant, Node *const *in, Node **out);
+Transform input_transform, filter_transform, output_transform;
 
 #endif

@@ -1,7 +1,11 @@
-/* Winograd's minimal filtering for 3x3 windows with constant weights. A tile of m x m results takes (m + 2)^2
- * multiplications for each pair of channels instead of 9 m^2. The convolution becomes ordinary stages: a transform of
- * the input, a batched product, and a transform back that fuses with whatever followed. The filters
- * are transformed by the build or by the call (filters.c), as the library's size allows (choice.c).
+/* Winograd's minimal filtering, for windows with constant weights. With a 3x3 window, a tile of m x m results takes
+ * (m + 2)^2 multiplications for each pair of channels instead of 9 m^2. The convolution becomes ordinary stages: a
+ * transform of the input, a batched product, and a transform back that fuses with whatever followed. The filters are
+ * transformed by the build or by the call (filters.c), as the library's size allows (choice.c).
+ *
+ * A signal is transformed along its one side. Its window may be long, and is then cut into groups of as many taps as a
+ * tile has results. The second group reads the same pixels for one tile as the first does for the next, so the input is
+ * transformed once, and the product sums over the groups: 11 taps take 3 * 7 multiplications for 4 results.
  *
  * It must not show beyond a direct sum's rounding. So it is for learned weights and results that decide nothing
  * (exactness.c), and the call computes a row of tiles directly if its pixels differ vastly in size (contrast.c):
@@ -18,22 +22,35 @@
 
 enum { RUN_CHANNELS = 64 };
 
-Node *select_by(Node *selector, Node *const *choices, int count) {
-    Node *choice = choices[count - 1];
-    for (int i = count - 1; i-- > 0;)
-        choice = SELECT(EQUAL(selector, i), choices[i], choice);
+Node *select_by(Node *selector, Node *const choices[LARGEST_SPAN]) {
+    Node *choice = NULL;
+    for (int i = LARGEST_SPAN; i-- > 0;)
+        if (choices[i])
+            choice = choice ? SELECT(EQUAL(selector, i), choices[i], choice) : choices[i];
     return choice;
 }
 
-Node *transform_square(Transform *transform, Node *square[][LARGEST_SPAN], int side, Node *const *selectors,
-                       int count) {
-    Node *rows[LARGEST_SPAN], *results[LARGEST_SPAN];
-    for (int i = 0; i < side; i++) {
-        transform(square[i], results);
-        rows[i] = select_by(selectors[1], results, count);
-    }
-    transform(rows, results);
-    return select_by(selectors[0], results, count);
+static Node *transform_line(const Variant *variant, Transform *transform, Node *const *line, Node *selector) {
+    Node *results[LARGEST_SPAN] = {0};
+    transform(variant, line, results);
+    return select_by(selector, results);
+}
+
+Node *transform_grid(const Convolution *convolution, Transform *transform, const Grid *grid, Node *const *selectors) {
+    Node *rows[LARGEST_SPAN] = {0};
+    for (int i = 0; i < LARGEST_SPAN && grid->cells[i][0]; i++)
+        rows[i] =
+            transform_line(along_side(convolution, convolution->variant, 1), transform, grid->cells[i], selectors[1]);
+    return transform_line(convolution->variant, transform, rows, selectors[0]);
+}
+
+Node *reduce_over(NodeKind combiner, Node *const *axes, size_t count, Node *term) {
+    Context *context = term->context;
+    NodeList kept = {0};
+    for (size_t i = 0; i < count; i++)
+        if (length_of(axes[i]) != 1)
+            LIST_PUSH(context->arena, &kept, axes[i]);
+    return REDUCE(combiner, make_list(context, LIST_ITEMS(&kept)), term);
 }
 
 Value *convolution_add_stage(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {
@@ -48,9 +65,10 @@ Node *convolution_pixel(const Convolution *convolution, Node *row, Node *column)
     Node *load = convolution->image, *inside = NULL, *indices[] = {row, column};
     for (int i = 0; i < 2; i++) {
         load = node_with(context, load, (size_t)convolution->dimensions[i], indices[i]);
-        inside = AND(inside, LESS(indices[i], PLUS(axis_extent(convolution->positions[i]), TAPS - 1)));
+        Node *end = PLUS(axis_extent(convolution->positions[i]), length_of(convolution->taps[i]) - 1);
+        inside = AND(inside, LESS(indices[i], end));
     }
-    return IF_THEN_ELSE(inside, load, make_integer(context, load->dtype, 0));
+    return convolution->has_whole_tiles ? load : IF_THEN_ELSE(inside, load, make_integer(context, load->dtype, 0));
 }
 
 bool has_resident_filters(const Convolution *convolution) {
@@ -68,14 +86,13 @@ static Node *tiled_indices(const Convolution *convolution, Node *const *tiles, N
 }
 
 static Node *transform_input(const Convolution *convolution) {
-    Node *const *tiles = convolution->tiles, *square[LARGEST_SPAN][LARGEST_SPAN];
-    int tile = convolution->variant->tile;
-    for (int i = 0; i < convolution->span; i++)
-        for (int j = 0; j < convolution->span; j++)
-            square[i][j] =
-                convolution_pixel(convolution, PLUS(TIMES(tiles[0], tile), i), PLUS(TIMES(tiles[1], tile), j));
-    return transform_square(convolution->variant->input, square, convolution->span, convolution->points,
-                            convolution->span);
+    Node *const *tiles = convolution->tiles, *const *points = convolution->points;
+    Node *top = TIMES(tiles[0], tile_along(convolution, 0)), *left = TIMES(tiles[1], tile_along(convolution, 1));
+    Grid pixels = {0};
+    for (int i = 0; i < length_of(points[0]); i++)
+        for (int j = 0; j < length_of(points[1]); j++)
+            pixels.cells[i][j] = convolution_pixel(convolution, PLUS(top, i), PLUS(left, j));
+    return transform_grid(convolution, input_transform, &pixels, points);
 }
 
 Node *add_tiled(const Convolution *convolution, Node *channel, Node *element) {
@@ -88,15 +105,12 @@ Node *add_transformed_input(const Convolution *convolution) {
     return add_tiled(convolution, convolution->channel, transform_input(convolution));
 }
 
-static Node *sum_over(Node *axis, Node *term) {
-    return REDUCE(NODE_ADD, MAKE(axis->context, NODE_LIST, axis), term);
-}
-
 /* Both of these return the buffer of the products. */
 static Node *multiply_stored(const Convolution *convolution) {
     Node *filters = store_transformed_filters(convolution);
     Node *input = add_transformed_input(convolution);
-    Node *products = add_tiled(convolution, convolution->filter, sum_over(convolution->channel, TIMES(input, filters)));
+    Node *products = add_tiled(convolution, convolution->filter,
+                               reduce_over(NODE_ADD, NODES(convolution->channel), TIMES(input, filters)));
     Accuracy *accuracy = &graph_source(convolution->graph, products)->accuracy;
     accuracy->is_transformed = true;
     accuracy->is_amplified = !is_narrowed_small(convolution);
@@ -119,6 +133,16 @@ static Node *add_interleaved_input(const Convolution *convolution) {
                 MODULO(channel, width));
 }
 
+/* Returns a load of a signal's transformed input, at the tile that the group reads. */
+static Node *add_grouped_input(const Convolution *convolution) {
+    Context *context = convolution->graph->context;
+    Convolution longer = *convolution;
+    Node *count = PLUS(axis_extent(convolution->tiles[0]), length_of(convolution->group) - 1);
+    longer.tiles[0] = make_axis(context, "tile", simplify(context, count));
+    return node_replace(context, add_transformed_input(&longer), longer.tiles[0],
+                        PLUS(convolution->tiles[0], convolution->group));
+}
+
 Node *order_by_piece(Node *stage, Node *filter, Node *piece, Node *column) {
     Context *context = stage->context;
     stage = stage_replace_axis(context, stage, filter, &column, 1, PLUS(TIMES(piece, axis_extent(column)), column));
@@ -128,11 +152,13 @@ Node *order_by_piece(Node *stage, Node *filter, Node *piece, Node *column) {
 
 static Node *multiply_by_piece(const Convolution *convolution) {
     Context *context = convolution->graph->context;
-    Node *input = add_interleaved_input(convolution), *scale = filter_scale(convolution);
+    Node *input = is_signal(convolution) ? add_grouped_input(convolution) : add_interleaved_input(convolution);
+    Node *scale = filter_scale(convolution);
     FilterPieces pieces = transform_filters_in_call(convolution);
     Node *channel = PLUS(TIMES(pieces.block, axis_extent(pieces.within)), pieces.within);
     input = node_replace(context, input, convolution->channel, channel);
-    Node *sum = TIMES(sum_over(pieces.within, TIMES(input, pieces.element)), scale);
+    Node *sum =
+        TIMES(reduce_over(NODE_ADD, NODES(convolution->group, pieces.within), TIMES(input, pieces.element)), scale);
     Node *axes = tiled_indices(convolution, convolution->tiles, convolution->points, convolution->padded_filter);
     bool has_blocks = length_of(pieces.block) > 1;
     axes = has_blocks ? items_join(MAKE(context, NODE_LIST, pieces.block), axes) : axes;
@@ -141,25 +167,26 @@ static Node *multiply_by_piece(const Convolution *convolution) {
     sums->stage = stage_with_plan(context, sums->stage, PLAN_AHEAD, pieces.ahead);
     if (!has_blocks)
         return sums->buffer;
-    Node *total = sum_over(pieces.block, make_load(context, sums->buffer, axes->operands, axes->count));
+    Node *total =
+        reduce_over(NODE_ADD, NODES(pieces.block), make_load(context, sums->buffer, axes->operands, axes->count));
     return add_tiled(convolution, convolution->padded_filter, total)->operands[LOAD_BUFFER];
 }
 
 Node *transform_output(const Convolution *convolution, Node *products) {
     Context *context = convolution->graph->context;
-    int tile = convolution->variant->tile;
-    Node *tiles[2], *within[2], *square[LARGEST_SPAN][LARGEST_SPAN];
+    Node *tiles[2], *within[2];
     for (int i = 0; i < 2; i++) {
-        tiles[i] = QUOTIENT(convolution->positions[i], tile);
-        within[i] = MODULO(convolution->positions[i], tile);
+        tiles[i] = QUOTIENT(convolution->positions[i], tile_along(convolution, i));
+        within[i] = MODULO(convolution->positions[i], tile_along(convolution, i));
     }
-    for (int i = 0; i < convolution->span; i++)
-        for (int j = 0; j < convolution->span; j++) {
+    Grid sums = {0};
+    for (int i = 0; i < length_of(convolution->points[0]); i++)
+        for (int j = 0; j < length_of(convolution->points[1]); j++) {
             Node *point[] = {make_index(context, i), make_index(context, j)};
             Node *indices = tiled_indices(convolution, tiles, point, convolution->filter);
-            square[i][j] = make_load(context, products, indices->operands, indices->count);
+            sums.cells[i][j] = make_load(context, products, indices->operands, indices->count);
         }
-    return transform_square(convolution->variant->output, square, convolution->span, within, tile);
+    return transform_grid(convolution, output_transform, &sums, within);
 }
 
 /* Returns the buffer of a new value that is computed only where the condition holds. */
@@ -170,61 +197,95 @@ static Node *add_lazy(const Convolution *convolution, Node *const *axes, size_t 
     return value->buffer;
 }
 
-/* Returns a load like the image's, from a copy of the pixels under each refused row of tiles. Read in place, padding
- * would either be tested for in the innermost loop, or be copied whether or not any row is refused. */
-static Node *copy_refused_pixels(const Convolution *convolution, Node *refusals) {
+/* Returns a load of the image at a row within a row of tiles, and at a column. Read in place, padding would either be
+ * tested for in the innermost loop, or be copied whether or not any row is refused. So unless the image is a copy
+ * already, the pixels under each refused row of tiles are copied. */
+static Node *refused_pixel(const Convolution *convolution, Node *is_refused, Node *row, Node *column) {
     Context *context = convolution->graph->context;
-    Node *const *positions = convolution->positions, *const *taps = convolution->taps;
     Node *batch = convolution->batch, *strip = convolution->tiles[0], *channel = convolution->channel;
-    int tile = convolution->variant->tile;
-    Node *row = make_axis(context, "row", make_index(context, convolution->span));
-    Node *column = make_axis(context, "column", simplify(context, PLUS(axis_extent(positions[1]), TAPS - 1)));
-    Node *pixel = convolution_pixel(convolution, PLUS(TIMES(strip, tile), row), column);
-    Node *copy = add_lazy(convolution, NODES(batch, strip, row, column, channel), LOAD(refusals, batch, strip), pixel);
-    return LOAD(copy, batch, QUOTIENT(positions[0], tile), PLUS(MODULO(positions[0], tile), taps[0]),
-                PLUS(positions[1], taps[1]), channel);
+    Node *top = TIMES(strip, convolution->variant->tile);
+    if (convolution->has_whole_tiles)
+        return convolution_pixel(convolution, PLUS(top, row), column);
+    Node *width = PLUS(axis_extent(convolution->positions[1]), length_of(convolution->taps[1]) - 1);
+    Node *rows = make_axis(context, "row", make_index(context, tile_reach(convolution, 0)));
+    Node *columns = make_axis(context, "column", simplify(context, width));
+    Node *pixel = convolution_pixel(convolution, PLUS(top, rows), columns);
+    Node *copy = add_lazy(convolution, NODES(batch, strip, rows, columns, channel), is_refused, pixel);
+    return LOAD(copy, batch, strip, row, column, channel);
 }
 
-/* The convolution as it was written where that is called for, and elsewhere the transformed products. */
-static Node *direct_if_refused(const Convolution *convolution, Node *refusals) {
+/* Returns a load of the convolution as it was written, which is computed only for the refused rows of tiles. */
+static Node *add_direct_sums(const Convolution *convolution, Node *refusals) {
     Context *context = convolution->graph->context;
-    Node *const *positions = convolution->positions;
-    Node *is_refused = LOAD(refusals, convolution->batch, QUOTIENT(positions[0], convolution->variant->tile));
-    Node *sum = node_replace(context, stage_reduce(convolution->value->stage), convolution->image,
-                             copy_refused_pixels(convolution, refusals));
-    sum = node_replace(context, sum, convolution->weights, convolution->plain);
-    Node *batch = convolution->batch;
+    Node *const *positions = convolution->positions, *const *taps = convolution->taps;
+    int tile = convolution->variant->tile;
+    Node *batch = convolution->batch, *strip = convolution->tiles[0];
+    Node *row = make_axis(context, "row", make_index(context, tile)), *is_refused = LOAD(refusals, batch, strip);
+    Node *pixel = refused_pixel(convolution, is_refused, PLUS(row, taps[0]), PLUS(positions[1], taps[1]));
+    Node *sum = reduce_over(NODE_ADD, NODES(convolution->channel, taps[0], taps[1]), TIMES(pixel, convolution->plain));
     Node *direct =
-        add_lazy(convolution, NODES(batch, positions[0], positions[1], convolution->padded_filter), is_refused, sum);
+        add_lazy(convolution, NODES(batch, strip, row, positions[1], convolution->padded_filter), is_refused, sum);
+    return LOAD(direct, batch, QUOTIENT(positions[0], tile), MODULO(positions[0], tile), positions[1],
+                convolution->filter);
+}
+
+/* Adds the stages, and returns the result at the convolution's axes. */
+static Node *convolve_in_tiles(Convolution *convolution) {
+    if (is_narrowed_small(convolution))
+        return transform_output(convolution, multiply_stored(convolution));
+    store_plain_filters(convolution);
+    Node *refusals = add_contrast_test(convolution), *direct = add_direct_sums(convolution, refusals);
     Node *products = convolution->is_stored ? multiply_stored(convolution) : multiply_by_piece(convolution);
-    return IF_THEN_ELSE(is_refused, LOAD(direct, batch, positions[0], positions[1], convolution->filter),
-                        transform_output(convolution, products));
+    Node *strip = QUOTIENT(convolution->positions[0], convolution->variant->tile);
+    return IF_THEN_ELSE(LOAD(refusals, convolution->batch, strip), direct, transform_output(convolution, products));
 }
 
 void cut_into_tiles(Convolution *convolution) {
     Context *context = convolution->graph->context;
-    int tile = convolution->variant->tile;
-    convolution->span = tile + TAPS - 1;
-    if (!convolution->batch)
-        convolution->batch = make_axis(context, "batch", make_index(context, 1));
+    const Node *outer = convolution->outer;
+    convolution->batch = outer->count ? item_of(outer, 0) : make_axis(context, "batch", make_index(context, 1));
+    convolution->group =
+        make_axis(context, "group", make_index(context, count_groups(convolution, convolution->variant)));
     for (int i = 0; i < 2; i++) {
-        Node *count = CEILING_QUOTIENT(axis_extent(convolution->positions[i]), tile);
+        const Variant *variant = along_side(convolution, convolution->variant, i);
+        Node *count = CEILING_QUOTIENT(axis_extent(convolution->positions[i]), variant->tile);
         convolution->tiles[i] = make_axis(context, "tile", simplify(context, count));
-        convolution->points[i] = make_axis(context, "point", make_index(context, convolution->span));
+        convolution->points[i] = make_axis(context, "point", make_index(context, variant_span(variant)));
     }
+}
+
+int64_t tile_reach(const Convolution *convolution, int side) {
+    int64_t later_groups = side ? 0 : length_of(convolution->group) - 1;
+    return length_of(convolution->points[side]) + later_groups * tile_along(convolution, side);
+}
+
+Node *covered_pixels(const Convolution *convolution, int side) {
+    Context *context = convolution->graph->context;
+    Node *last_start = TIMES(MINUS(axis_extent(convolution->tiles[side]), 1), tile_along(convolution, side));
+    return make_axis(context, "pixel", simplify(context, PLUS(last_start, tile_reach(convolution, side))));
 }
 
 static void rewrite(Convolution *convolution) {
     Context *context = convolution->graph->context;
     Value *value = convolution->value;
-    cut_into_tiles(convolution);
-    bool is_tested = !is_narrowed_small(convolution);
-    if (is_tested)
-        store_plain_filters(convolution);
-    Node *sum = is_tested ? direct_if_refused(convolution, add_contrast_test(convolution))
-                          : transform_output(convolution, multiply_stored(convolution));
+    Node *sum;
+    if (convolution->needs_folding) {
+        Convolution folded = fold_convolution(convolution);
+        sum = unfold_result(convolution, &folded, convolve_in_tiles(&folded));
+    } else {
+        cut_into_tiles(convolution);
+        sum = convolve_in_tiles(convolution);
+        value->traits.is_ragged = true;
+    }
     value->stage = simplify(context, node_replace(context, value->stage, stage_reduce(value->stage), sum));
-    value->traits.is_ragged = true;
+}
+
+/* What needs folding is rewritten in float32, and so is better left direct if it may be narrowed. */
+static bool may_rewrite(Convolution *convolution) {
+    if (!match_convolution(convolution) || would_widen_filters(convolution))
+        return false;
+    Precision precision = precision_of(convolution->graph->precisions, convolution->value->binding);
+    return !convolution->needs_folding || precision == PRECISION_FLOAT32;
 }
 
 /* Most graphs have no such convolution, and so need not be marked. */
@@ -233,7 +294,7 @@ static Convolutions find_convolutions(Graph *graph) {
     bool is_marked = false;
     LIST_FOR_EACH (step, &graph->steps) {
         Convolution convolution = {.graph = graph, .value = step->value};
-        if (!step->value || !match_convolution(&convolution) || would_widen_filters(&convolution))
+        if (!step->value || !may_rewrite(&convolution))
             continue;
         if (!is_marked)
             mark_exactness(graph);
@@ -250,14 +311,18 @@ void apply_winograd(Graph *graph) {
         return;
     choose_methods(graph, &found);
     Steps steps = {0};
+    Map named_sizes = {.arena = graph->context->arena};
     size_t next = 0;
+    bool is_in_band = false; /* Such steps are exported twice, and so can bind no variable. */
     LIST_FOR_EACH (step, &graph->steps) {
         Convolution *convolution =
             next < found.count && found.items[next].value == step->value ? &found.items[next++] : NULL;
         if (convolution && convolution->variant) {
             convolution->steps = &steps;
+            convolution->named_sizes = is_in_band ? NULL : &named_sizes;
             rewrite(convolution);
         }
+        is_in_band = step->bands || (is_in_band && !(step->value && step->value->band.whole));
         LIST_PUSH(graph->context->arena, &steps, *step);
     }
     graph->steps = steps;
