@@ -13,6 +13,7 @@ from harness import assert_close
 from harness.products import BOUNDS, relative_error
 
 FIRST, _, END = os.environ.get("TENON_TEST_NETWORKS", "8").rpartition("..")
+SEEDS = range(int(FIRST or 0), int(END))
 
 
 class Network:
@@ -105,23 +106,67 @@ class Network:
         self.width = heads * size
 
     def script(self):
-        shapes = {"x": tuple(self.input)} | {name: weight.shape for name, weight in self.weights.items()}
-        parameters = ", ".join(f'{name}: R.Tensor({shape}, "float32")' for name, shape in shapes.items())
+        types = {"x": (tuple(self.input), "float32")} | {name: (w.shape, w.dtype) for name, w in self.weights.items()}
+        parameters = ", ".join(f'{name}: R.Tensor({shape}, "{dtype}")' for name, (shape, dtype) in types.items())
         return "\n    ".join([f"@R.function\ndef main({parameters}):", *self.lines, "return x\n"])
 
 
-@pytest.mark.parametrize("seed", range(int(FIRST or 0), int(END)))
+class QuantizedNetwork(Network):
+    """Its filters, its matrices and each layer's result have codes. Scales are powers of two, so most sums are exact."""
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.lines.insert(0, f"x = {self.rounded('x')}")
+
+    def rounded(self, expression):
+        dtype, zero = self.pick([("uint8", 128), ("uint8", 100), ("uint8", 0), ("int8", 0), ("int8", -20)])
+        parameters = f'R.const({self.pick([1 / 16, 1 / 32])}, "float32"), R.const({zero}, "{dtype}")'
+        return f'R.dequantize(R.quantize({expression}, {parameters}, out_dtype="{dtype}"), {parameters})'
+
+    def assign(self, expression, name="x"):
+        super().assign(self.rounded(expression), name)
+
+    def weight(self, *shape, fan_in=1):
+        name = super().weight(*shape, fan_in=fan_in)
+        if fan_in == 1:
+            return name
+        scale, zero = 2.0 ** -round(np.log2(32 * np.sqrt(fan_in))), self.pick([0, 0, 9])
+        self.weights[name] = np.rint(self.weights[name] / scale + zero).clip(-128, 127).astype("int8")
+        return f'R.dequantize({name}, R.const({scale}, "float32"), R.const({zero}, "int8"))'
+
+
+def calls_of(network):
+    passed = [] if network.binds else network.weights.values()
+    for sizes in [{"n": 3, "m": 37}, {"n": 1, "m": 2}][: 2 if {"n", "m"} & set(network.input) else 1]:
+        shape = [sizes.get(size, size) for size in network.input]
+        yield [network.numbers.standard_normal(shape).astype("float32"), *passed]
+
+
+def build(tenon, network, name, *options):
+    tenon.environment["TENON_NUM_THREADS"] = "3"
+    return tenon.build(network.script(), *options, name=f"lib{name}.so", weights=network.binds and network.weights)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_tuned_equals_plain(tenon, seed):
     network = Network(seed)
     print(network.script())
-    tenon.environment["TENON_NUM_THREADS"] = "3"
-    bound, passed = (network.weights, []) if network.binds else ({}, network.weights.values())
-    tuned = tenon.build(network.script(), name="libtuned.so", weights=bound)
-    plain = tenon.build(network.script(), "--plain", name="libplain.so", weights=bound)
     precision = network.pick(list(BOUNDS))
-    narrow = tenon.build(network.script(), "--precision", precision, name="libnarrow.so", weights=bound)
-    for sizes in [{"n": 3, "m": 37}, {"n": 1, "m": 2}][: 2 if {"n", "m"} & set(network.input) else 1]:
-        x = network.numbers.standard_normal([sizes.get(size, size) for size in network.input]).astype("float32")
-        (wanted,) = tenon.run(plain, x, *passed)
-        assert_close(tenon.run(tuned, x, *passed)[0], wanted, rtol=1e-3, atol=1e-3)
-        assert relative_error(tenon.run(narrow, x, *passed)[0], wanted) < 4 * BOUNDS[precision]
+    tuned, plain = build(tenon, network, "tuned"), build(tenon, network, "plain", "--plain")
+    narrow = build(tenon, network, "narrow", "--precision", precision)
+    for arguments in calls_of(network):
+        (wanted,) = tenon.run(plain, *arguments)
+        assert_close(tenon.run(tuned, *arguments)[0], wanted, rtol=1e-3, atol=1e-3)
+        assert relative_error(tenon.run(narrow, *arguments)[0], wanted) < 4 * BOUNDS[precision]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_quantized_equals_plain(tenon, seed):
+    """A value that falls between two codes may get either, and later layers spread that."""
+    network = QuantizedNetwork(seed)
+    print(network.script())
+    tuned, plain = build(tenon, network, "tuned"), build(tenon, network, "plain", "--plain")
+    for arguments in calls_of(network):
+        (got,), (wanted,) = tenon.run(tuned, *arguments), tenon.run(plain, *arguments)
+        assert np.abs(got - wanted).max() <= 1 / 8
+        assert np.mean(got != wanted) < 0.1

@@ -1,6 +1,8 @@
 """A weight is stored once, and no wider than it came: a library is at most 1.3 times its weights, and a megabyte."""
 
+import os
 import platform
+import random
 import subprocess
 import sys
 from pathlib import Path
@@ -8,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from harness import assert_close
-from harness.products import convolve, relative_error
+from harness.products import BOUNDS, codes, convolve, relative_error
 
 ROWS, COLUMNS = 1024, 2003
 TOKENS = np.array([0, 2002, 23, 24, 1999, 7])
@@ -194,3 +196,61 @@ def test_a_table_that_is_only_looked_up_in_keeps_to_small_pages(tenon, is_tied):
     library = tenon.build(function("main", weights, result, t='(2,), "int64"'), weights=weights)
     kilobytes = int(subprocess.check_output([sys.executable, "-c", SMALL_PAGES, library]))
     assert kilobytes == 0 if is_tied else kilobytes > 4000
+
+
+def random_matrix(pick, rows, columns):
+    """The weights that it is stored as, its expression, and its value."""
+    real, scales = normal(rows, columns), np.abs(normal(rows, columns // 32)) / 8 + np.float32(0.001)
+    packed, whole = codes("uint8", rows, columns // 2), codes("int8", rows, columns)
+    nibbles = np.stack([packed % 16, packed // 16], -1).reshape(rows, columns).astype("float32")
+    four_bits = 'R.dequantize(R.unpack_bits(w, 4), s, R.const(8, "uint8"))'
+    eight_bits = 'R.dequantize(w, s, R.const(0, "int8"), axis=0)'
+    return pick(
+        [
+            ({"w": real}, "w", real),
+            ({"w": real}, "w", real),
+            ({"w": rounded(real, "bfloat16")}, "w", rounded(real, "bfloat16")),
+            ({"w": real.astype("float16")}, 'R.astype(w, "float32")', rounded(real, "float16")),
+            ({"w": whole, "s": scales[:, 0].copy()}, eight_bits, whole * scales[:, :1]),
+            ({"w": packed, "s": scales}, four_bits, (nibbles - 8) * scales.repeat(32, 1)),
+        ]
+    )
+
+
+def random_use(pick, text, w):
+    """An argument, a result in terms of it and of the matrix, and the value of that."""
+    rows, columns = w.shape
+    count, half = pick([1, 3, 40]), rows // 2
+    x, y, image = normal(count, rows), normal(count, columns), normal(1, columns, 3, count)
+    tokens = np.arange(count) * 37 % min(w.shape)
+    filters = f"R.reshape({text}, ({rows}, {columns}, 1, 1))"
+    return pick(
+        [
+            (x, f"R.matmul(x, {text})", x @ w),
+            (y, f"R.matmul(x, R.permute_dims({text}))", y @ w.T),
+            (y.T.copy(), f"R.matmul({text}, x)", w @ y.T),
+            (y, f"R.matmul(x, R.permute_dims(R.strided_slice({text}, [0], [{half}], [{rows}])))", y @ w[half:].T),
+            (x, f'R.matmul(x, {text} * R.const(0.5, "float32"))', x @ w / 2),
+            (tokens, f"R.take({text}, x, axis=0)", w[tokens]),
+            (tokens, f"R.take({text}, x, axis=1)", w[:, tokens]),
+            (image, f"R.nn.conv2d(x, {filters})", np.einsum("oc,nchw->nohw", w, image)),
+            (y[0], f"R.max({text} * x, axis=1)", (w * y[0]).max(1)),
+        ]
+    )
+
+
+@pytest.mark.parametrize("seed", range(200 if os.environ.get("TENON_LONG_TESTS") else 12))
+def test_random_uses_share_a_matrix(tenon, seed):
+    pick = random.Random(seed).choice
+    weights, text, w = random_matrix(pick, pick([1030, 2048]), pick([1024, 1568]))
+    uses = {f"use{i}": random_use(pick, text, w) for i in range(pick([1, 2, 2, 3]))}
+    functions = []
+    for name, (x, result, _) in uses.items():
+        shape = tuple(pick([size, "n"]) if size in (1, 40) and x.ndim < 4 else size for size in x.shape)
+        functions.append(function(name, weights, result, x=f'{shape}, "{x.dtype}"'))
+    precision = pick(["float32", "float32", *BOUNDS])
+    options = ["--precision", precision, "--cpu", pick(["native"] * 3 + CPU_LISTS)]
+    print(module(*functions), *options)
+    library = build_within_bound(tenon, module(*functions), weights, *options)
+    for name, (x, _, wanted) in uses.items():
+        assert relative_error(tenon.run(library, x, entry=name)[0], wanted) < 1.5 * BOUNDS.get(precision, 1e-5)
