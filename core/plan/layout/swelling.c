@@ -8,14 +8,19 @@
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
 
-/* The code takes the rest of the megabyte. A weight that grows less than the last number has only been padded. */
-static const double MOST_GROWTH = 1.3, SPARE_BYTES = 0.7e6, LEAST_SWELLING = 1.4;
+#include <math.h>
+
+/* The code takes the rest of the megabyte. From 4 MiB on, a gap may put the weights on a huge page. */
+static const double MOST_GROWTH = 1.3, SPARE_BYTES = 0.7e6, HUGE_PAGE_BYTES = 0x1p21;
+
+/* One form that grows less than the first number has only been padded. Fewer bytes than the second are no cure. */
+static const double LEAST_SWELLING = 1.4, LEAST_SAVED_BYTES = 0.1e6;
 
 /* A CONSTANT and those that equal it. */
 typedef struct {
     Node *constant;
     WeightUsage *usage;
-    double bytes, stored_bytes;
+    double bytes, stored_bytes, largest_form_bytes;
 } WeightAccount;
 
 /* A CONSTANT or a FOLD. */
@@ -43,7 +48,7 @@ static WeightAccount *account_of(WeightLedger *ledger, Node *constant) {
     WeightAccount *account = map_get(&ledger->accounts, usage);
     if (!account) {
         account = ARENA_NEW(context->arena, WeightAccount, 1);
-        *account = (WeightAccount){constant, usage, count_bytes(context, constant), 0};
+        *account = (WeightAccount){constant, usage, count_bytes(context, constant), 0, 0};
         map_put(&ledger->accounts, usage, account);
         LIST_PUSH(context->arena, &ledger->listed, account);
     }
@@ -76,8 +81,11 @@ static WalkStep charge_form(void *state, Node *node) {
     if (node->kind != NODE_CONSTANT && node->kind != NODE_FOLD)
         return node->kind == NODE_PRIM_FUNC || node->kind == NODE_VARIABLE ? WALK_PRUNE : WALK_CONTINUE;
     StoredForm form = form_of(ledger, node);
-    if (form.account && !map_get(&ledger->counted, form.key))
-        form.account->stored_bytes += count_bytes(ledger->graph->context, node);
+    if (form.account && !map_get(&ledger->counted, form.key)) {
+        double bytes = count_bytes(ledger->graph->context, node);
+        form.account->stored_bytes += bytes;
+        form.account->largest_form_bytes = fmax(form.account->largest_form_bytes, bytes);
+    }
     map_put(&ledger->counted, form.key, node);
     return WALK_PRUNE;
 }
@@ -86,14 +94,23 @@ static double swelling_of(const WeightAccount *account) {
     return account->stored_bytes - account->bytes;
 }
 
-/* Winograd's filters have a budget of their own. */
+/* Codes always have further forms, the sums that their zero points need. Winograd's filters have a budget of their own.
+ */
+static bool is_swollen(const WeightAccount *account) {
+    Node *constant = account->constant;
+    bool is_real = dtype_is_float(type_of(constant->context, constant)->dtype);
+    bool has_further_form = account->stored_bytes - account->largest_form_bytes >= LEAST_SAVED_BYTES;
+    bool has_grown = (is_real && has_further_form) || account->stored_bytes > LEAST_SWELLING * account->bytes;
+    return has_grown && swelling_of(account) >= LEAST_SAVED_BYTES && constant->value.tensor->name &&
+           !account->usage->is_in_panels;
+}
+
 static WeightAccount *find_most_swollen(const WeightLedger *ledger) {
     WeightAccount *worst = NULL;
     LIST_FOR_EACH (listed, &ledger->listed) {
         WeightAccount *account = *listed;
-        bool is_swollen = account->stored_bytes > LEAST_SWELLING * account->bytes &&
-                          account->constant->value.tensor->name && !account->usage->is_in_panels;
-        if (is_swollen && !account->usage->is_argument && (!worst || swelling_of(account) > swelling_of(worst)))
+        if (is_swollen(account) && !account->usage->is_argument &&
+            (!worst || swelling_of(account) > swelling_of(worst)))
             worst = account;
     }
     return worst;
@@ -103,9 +120,12 @@ bool limit_swelling(Context *context, SharedPlan *shared, Node *planned) {
     Map empty = {.arena = context->arena};
     WeightLedger ledger = {&(Graph){context, .shared = shared}, empty, empty, empty, {0}};
     node_walk(context, planned, charge_form, &ledger);
-    double excess = -SPARE_BYTES;
-    LIST_FOR_EACH (account, &ledger.listed)
-        excess += (*account)->stored_bytes - MOST_GROWTH * (*account)->bytes;
+    double stored = 0, allowed = SPARE_BYTES;
+    LIST_FOR_EACH (account, &ledger.listed) {
+        stored += (*account)->stored_bytes;
+        allowed += MOST_GROWTH * (*account)->bytes;
+    }
+    double excess = stored + (stored >= 2 * HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : 0) - allowed;
     bool is_changed = false;
     WeightAccount *worst;
     while (excess > 0 && (worst = find_most_swollen(&ledger))) {

@@ -64,6 +64,10 @@ bool can_pack(Graph *graph, const Node *stage, Node *load) {
     if (source->is_constant && (uses_sizes(context, stage, address) ||
                                 copy_elements(context, stage, load) > 2.0 * (double)size->value.integer))
         return false;
+    /* CPUs that share their weights agree only on a product's panels. */
+    if (graph->machine->common && large_weight(graph, source) &&
+        !find_contraction(context, stage, stage_reduce(stage), &(Contraction){0}))
+        return false;
     /* A guarded load may name elements that are not there. */
     return bounds_of(context, address).low >= 0 && prove(context, LESS(address, size));
 }
