@@ -156,7 +156,7 @@ def test_a_matrix_that_is_used_both_ways_stands_once(tenon, dtype, rows):
 
 
 def test_a_library_with_room_packs_a_matrix_both_ways(tenon):
-    weights = {"w": normal(256, 512), "v": normal(256, 4096)}
+    weights = {"w": normal(256, 512), "v": normal(256, 8192)}
     result = "R.matmul(R.matmul(R.matmul(x, w), R.permute_dims(w)), v)"
     tenon.build(function("main", weights, result, x='(40, 256), "float32"'), "--weights", "external", weights=weights)
     assert (tenon.folder / "model.weights").stat().st_size >= 2 * weights["w"].nbytes + weights["v"].nbytes
