@@ -203,6 +203,17 @@ def test_workspace_is_linear(tenon, name):
     assert workspace_bytes(tenon, script(MASKS[name][0], 4096, 4096)) < 1 << 20
 
 
+@pytest.mark.parametrize("queries", [1, 24, 60])
+def test_a_long_cache_offers_many_tasks(tenon, queries):
+    form = {"heads": 9, "shared": 3, "depth": 64, "width": 64}
+    library, arguments = build(tenon, script(PLAIN, **form)), operands(queries, 1500, **form)
+    assert_close(tenon.run(library, *arguments)[0], attend(*arguments))
+    for name, array in zip("qkv", arguments, strict=True):
+        np.save(tenon.folder / name, array)
+    profile = tenon("bench", library, "q.npy", "k.npy", "v.npy", "--profile", "--seconds", "0").stdout
+    assert int(profile.splitlines()[2].split()[6]) >= 16
+
+
 def test_threads_do_not_change_the_result(tenon):
     library, arguments, results = build(tenon, script(PLAIN)), operands(1, 5000), []
     for threads in (1, 3):

@@ -17,6 +17,10 @@ enum {
     MOST_MEMBERS = 8,
 
     LIGHT_TASK_CYCLES = 8 * PARALLEL_CYCLES, /* Little is lost if a few such tasks leave threads idle. */
+
+    /* Longer work loses little by going through memory, and should be able to keep this many threads busy. */
+    HEAVY_KERNEL_CYCLES = 400000,
+    HEAVY_KERNEL_TASKS = 16,
 };
 
 static Node *leading_axes(Context *context, const Node *stage, size_t count) {
@@ -180,6 +184,9 @@ static bool fits_rows(Graph *graph, Group *group) {
     int64_t tasks = least_size(context, group->rows) / extent * integer_ceiling_divide(extent, group->block);
     if (has_image_rows(context, group))
         tasks = integer_maximum(tasks, estimate_size(context, group->blocked));
+    bool is_heavy = row_cycles * (double)least_size(context, group->rows) > HEAVY_KERNEL_CYCLES;
+    if (is_heavy && !graph->machine->is_gpu && !group->blocked->variables)
+        return tasks >= HEAVY_KERNEL_TASKS;
     /* Symbolic rows are seldom as few as they might be. */
     double light_cycles = LIGHT_TASK_CYCLES * (group->rows->variables && group->block == 1 ? 4 : 1);
     return tasks >= FEWEST_TASKS || row_cycles * (double)group->block <= light_cycles;

@@ -5,15 +5,22 @@
 
 enum { WANTED_TASKS = 24, FEWEST_PART_KEYS = 64 };
 
-PartialRows choose_parts(const AttentionTask *task, Node *tasks, NodeList *statements) {
+static Node *count_slots(const AttentionTask *task) {
+    int64_t row_cells = estimate_size(task->context, task->width) + 2;
+    return make_index(task->context, PART_BYTES / dtype_bytes(task->dtype) / row_cells);
+}
+
+Node *count_possible_parts(const AttentionTask *task) {
     Context *context = task->context;
     const Attention *attention = &task->attention;
     Node *rows = TIMES(count_points(context, attention->batch_axes), count_points(context, attention->row_axes));
-    Node *slots =
-        make_index(context, PART_BYTES / dtype_bytes(task->dtype) / (estimate_size(context, task->width) + 2));
-    Node *count = LEAST(CEILING_QUOTIENT(make_index(context, WANTED_TASKS), GREATEST(tasks, 1)),
-                        QUOTIENT(slots, GREATEST(rows, 1)));
-    count = GREATEST(LEAST(count, QUOTIENT(axis_extent(attention->key_axis), FEWEST_PART_KEYS)), 1);
+    Node *fitting = QUOTIENT(count_slots(task), GREATEST(rows, 1));
+    return GREATEST(LEAST(fitting, QUOTIENT(axis_extent(attention->key_axis), FEWEST_PART_KEYS)), 1);
+}
+
+PartialRows choose_parts(const AttentionTask *task, Node *tasks, NodeList *statements) {
+    Node *wanted = CEILING_QUOTIENT(make_index(task->context, WANTED_TASKS), GREATEST(tasks, 1));
+    Node *count = LEAST(wanted, count_possible_parts(task)), *slots = count_slots(task);
     PartialRows parts = {.count = name_index(statements, "parts", count, 1, WANTED_TASKS)};
     if (node_is_integer(parts.count, 1))
         return parts;

@@ -15,16 +15,9 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-/* Taller blocks copy each key less often, but make fewer tasks. */
-enum { WANTED_BLOCKS = 16, SHORTEST_BLOCK_ROWS = 32 };
-
-static Node *count_blocks(const AttentionTask *task, Node *rows) {
-    Context *context = task->context;
-    Node *batches = GREATEST(count_points(context, task->attention.batch_axes), 1);
-    Node *wanted = CEILING_QUOTIENT(make_index(context, WANTED_BLOCKS), batches);
-    return simplify(
-        context, GREATEST(CEILING_QUOTIENT(rows, task->most_rows), LEAST(wanted, QUOTIENT(rows, SHORTEST_BLOCK_ROWS))));
-}
+/* Taller blocks copy each key less often, but make fewer tasks. Blocks of only a few tiles are for heavy work that
+ * would otherwise leave threads idle. */
+enum { WANTED_BLOCKS = 16, SHORT_BLOCK_ROWS = 32, SHORTEST_BLOCK_ROWS = 12, HEAVY_CYCLES = 300000 };
 
 static Node *count_attention_cycles(const AttentionTask *task) {
     Context *context = task->context;
@@ -35,6 +28,18 @@ static Node *count_attention_cycles(const AttentionTask *task) {
     for (size_t i = 0; i < COUNT_OF(factors); i++)
         cycles = TIMES(cycles, CAST(cycles->dtype, simplify(context, factors[i])));
     return cycles->variables ? cycles : evaluate_scalar(context, cycles);
+}
+
+static Node *count_blocks(const AttentionTask *task, Node *rows) {
+    Context *context = task->context;
+    Node *batches = GREATEST(count_points(context, task->attention.batch_axes), 1);
+    Node *wanted = CEILING_QUOTIENT(make_index(context, WANTED_BLOCKS), batches);
+    Node *usual = GREATEST(CEILING_QUOTIENT(rows, task->most_rows), LEAST(wanted, QUOTIENT(rows, SHORT_BLOCK_ROWS)));
+    Node *needed = CEILING_QUOTIENT(wanted, count_possible_parts(task));
+    Node *most = QUOTIENT(rows, SHORTEST_BLOCK_ROWS);
+    Node *cycles = count_attention_cycles(task), *is_heavy = GREATER(cycles, HEAVY_CYCLES);
+    is_heavy = cycles->variables ? is_heavy : evaluate_scalar(context, is_heavy);
+    return simplify(context, GREATEST(usual, SELECT(is_heavy, LEAST(needed, most), 0)));
 }
 
 static Node *emit_tasks(const AttentionTask *task, Node *axes, Node *body) {
@@ -49,14 +54,14 @@ Node *schedule_attention(Context *context, const Machine *machine, Node *stage) 
     AttentionTask task = open_task(context, machine, stage);
     const Attention *attention = &task.attention;
     Node *rows = count_points(context, attention->row_axes);
-    Node *block = make_axis(context, "block", count_blocks(&task, rows));
-    Node *axes = items_join(attention->batch_axes, MAKE(context, NODE_LIST, block));
     NodeList statements = {0}, body = {0};
+    Node *blocks = name_index(&statements, "blocks", count_blocks(&task, rows), 0, INT64_MAX);
+    Node *block = make_axis(context, "block", blocks);
+    Node *axes = items_join(attention->batch_axes, MAKE(context, NODE_LIST, block));
     PartialRows parts = choose_parts(&task, count_points(context, axes), &statements);
     Node *part = make_axis(context, "part", parts.count);
 
     /* Later rows tend to see more keys, and threads finish together if the longest tasks come first. */
-    Node *blocks = axis_extent(block);
     task.rows = take_piece(&body, rows, task.tile.rows, MINUS(MINUS(blocks, 1), block), blocks, task.most_rows);
     allocate_buffers(&task, &body);
     LIST_PUSH(context->arena, &body, attention->dot ? emit_query_copy(&task) : NULL);

@@ -219,6 +219,8 @@ typedef struct {
     Node *sums, *totals, *maxima;
 } PartialRows;
 
+Node *count_possible_parts(const AttentionTask *task); /* One at least. */
+
 /* Divides the keys if there are few `tasks`, and appends the definitions. The buffers are NULL if it never does. */
 PartialRows choose_parts(const AttentionTask *task, Node *tasks, NodeList *statements);
 Node *emit_task_results(const AttentionTask *task, const PartialRows *parts, Node *part);
