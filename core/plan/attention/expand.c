@@ -3,7 +3,7 @@
  *
  *     p[i, j] = e[i, j] * r[i]   becomes   exp(s - max(j: s)) * (1 / sum(j: exp(s - max(j: s))))
  *
- * So are masks and biases that would otherwise take an element for each query and key, unless they are dear:
+ * So are masks and biases that would otherwise take an element for each query and key, unless they are expensive:
  * all heads and layers would compute those again. */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
@@ -139,8 +139,10 @@ static Node *expand_mask(Expander *expander, const Value *source, Node *load) {
     Context *context = expander->context;
     bool can_move = !source->is_constant && source->segment == expander->candidate->result->segment;
     bool is_wanted = lineage_of(expander, source)->is_formula || (can_move && varies_by_query_and_key(expander, load));
-    if (!is_wanted || lineage_of(expander, source)->is_dear || source->traits.is_irregular || source->is_borrowed ||
-        source->stage->summary & HAS_REDUCE || !node_walk(context, stage_value(source->stage), find_failure, NULL))
+    if (!is_wanted || lineage_of(expander, source)->is_expensive)
+        return load;
+    bool must_be_stored = source->traits.is_irregular || source->is_borrowed || source->stage->summary & HAS_REDUCE;
+    if (must_be_stored || !node_walk(context, stage_value(source->stage), find_failure, NULL))
         return load;
     Node *mask = simplify(context, open_load(expander, source, load, NULL));
     bool is_cheap = estimate_operations(context, mask) <= MOST_MASK_OPERATIONS;

@@ -36,7 +36,7 @@ static WalkStep find_exponential(void *state, Node *node) {
     return node_is_intrinsic(node, INTRINSIC_EXP) ? WALK_ABORT : node->kind == NODE_LOAD ? WALK_PRUNE : WALK_CONTINUE;
 }
 
-static bool is_dear_matrix(Context *context, const Node *stage) {
+static bool is_expensive_matrix(Context *context, const Node *stage) {
     return stage_axes(stage)->count > 1 && estimate_operations(context, stage_value(stage)) >= TRANSCENDENTAL_CYCLES;
 }
 
@@ -50,13 +50,13 @@ static void trace_lineage(Graph *graph, Map *lineages, Value *value) {
         const Value *source = graph_source(graph, *load);
         const Lineage *earlier = lineage_of(graph, lineages, source);
         own->is_formula &= earlier->is_formula;
-        own->is_dear |= earlier->is_dear;
+        own->is_expensive |= earlier->is_expensive;
         if (!reduces && earlier->dots && (!own->dots || earlier->has_powers > own->has_powers)) {
             own->dots = earlier->dots;
             own->has_powers = earlier->has_powers;
         }
     }
-    own->is_dear = own->is_formula && (own->is_dear || is_dear_matrix(context, value->stage));
+    own->is_expensive = own->is_formula && (own->is_expensive || is_expensive_matrix(context, value->stage));
     if (sums_products(context, value))
         own->dots = value;
     else if (own->dots)

@@ -10,7 +10,7 @@ typedef struct {
     const Value *dots; /* The sum of products that it is made from, element by element; perhaps itself. */
     bool has_powers;   /* An exponential lies on the way from that. */
     bool is_formula;   /* It is made from indices and literals alone. */
-    bool is_dear;      /* It is a formula that takes a function such as log for each element of a matrix. */
+    bool is_expensive; /* It is a formula that takes a function such as log for each element of a matrix. */
 } Lineage;
 
 /* A sum of products that may be attention's second. */

@@ -134,7 +134,7 @@ static bool follow_variables(const CountedLoop *counted, Node *trip, Map *values
     return true;
 }
 
-/* What is positive just as long as the condition has held; or NULL. */
+/* An expression that is positive until the condition first fails, such as `n - i` for `i < n`; or NULL. */
 static Node *slack_of(Context *context, Node *condition, Node *trip) {
     bool is_negated = condition->kind == NODE_NOT;
     Node *comparison = is_negated ? condition->operands[UNARY_OPERAND] : condition;
@@ -142,7 +142,7 @@ static Node *slack_of(Context *context, Node *condition, Node *trip) {
         return NULL;
     Node *excess = MINUS(comparison->operands[BINARY_LEFT], comparison->operands[BINARY_RIGHT]);
     if (node_is_in(comparison, KINDS_EQUALITY)) {
-        /* It must come upon its end exactly. */
+        /* A counter that is tested for equality must not step over its end. */
         Node *slack = node_is_integer(stride_of(context, excess, trip), -1) ? excess : MINUS(0, excess);
         bool ends = node_is_integer(stride_of(context, slack, trip), -1) &&
                     prove(context, AT_LEAST(node_replace(context, slack, trip, make_index(context, 0)), 0));

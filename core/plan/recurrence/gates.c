@@ -32,10 +32,10 @@ typedef struct {
 
 /* The extent of the last axis, if the value has such a fixed one and its stage can be rearranged; or else 0. */
 static int64_t count_columns(const Value *value) {
-    bool is_plain = !value->is_constant && !value->traits.is_irregular && !value->traits.is_ragged &&
-                    !value->band.whole && value->role == VALUE_ORDINARY && !value->stage->operands[STAGE_PLAN];
+    bool is_regular = !value->is_constant && !value->traits.is_irregular && !value->traits.is_ragged;
+    bool has_free_layout = !value->band.whole && value->role == VALUE_ORDINARY && !value->stage->operands[STAGE_PLAN];
     const Node *axes = stage_axes(value->stage);
-    const Node *extent = is_plain && axes->count ? axis_extent(item_of(axes, -1)) : NULL;
+    const Node *extent = is_regular && has_free_layout && axes->count ? axis_extent(item_of(axes, -1)) : NULL;
     return node_is(extent, NODE_INTEGER) ? extent->value.integer : 0;
 }
 

@@ -326,7 +326,7 @@ static bool add_statement(TripKernel *kernel, Node *statement) {
 }
 
 /* Notes what each tensor is made from, and returns the number of calls. */
-static int survey_trip(TripKernel *kernel) {
+static int note_sources(TripKernel *kernel) {
     int calls = 0;
     node_note_bound(&kernel->inner, kernel->counted->loop);
     LIST_FOR_EACH (statement, &kernel->counted->statements) {
@@ -347,7 +347,7 @@ static int survey_trip(TripKernel *kernel) {
 
 static bool fill_kernel(TripKernel *kernel) {
     const Node *next = kernel->counted->next;
-    int calls = survey_trip(kernel);
+    int calls = note_sources(kernel);
     if (!calls || calls > MOST_TRIP_KERNELS)
         return false;
     for (size_t i = 0; i < next->count; i++)

@@ -64,8 +64,8 @@ static void narrow_keys(AttentionTask *strip, Node *takes_all, NodeList *stateme
         (IndexRange){PLUS(block.first, strip->strip_key), MINUS(SELECT(takes_all, block.count, end), strip->strip_key)};
 }
 
-/* The strip that fills the panels leaves out no key, so it is the last rows', which tend to see the most. `takes_all`
- * is NULL if no key is hidden. */
+/* The strips go from the last rows to the first. The first to run fills the panels and so can leave out no key, and the
+ * last rows tend to see the most keys anyway. `takes_all` is NULL if no key is hidden. */
 static Node *emit_strips(AttentionTask strip, Node *takes_all) {
     Context *context = strip.context;
     Node *axis = make_axis(context, "strip", count_pieces(context, strip.rows.count, strip.strip_rows));

@@ -1,4 +1,8 @@
-/* From the sums to the result. A task that has all of its rows' keys stores it; otherwise the parts are merged first.
+/* From the sums to the result. A task that has seen all of its rows' keys stores the result itself. Otherwise it leaves
+ * its sums, total and maximum, and the parts are merged in order:
+ *
+ *     maximum = max(m0, m1)
+ *     sums    = s0 * exp(m0 - maximum) + s1 * exp(m1 - maximum), and the total likewise
  */
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
