@@ -92,12 +92,40 @@ static Node *simplify_equality(Context *context, Node *node, Node *a, Node *b) {
     return node;
 }
 
+Node *comparison_slack(Context *context, const Node *test) {
+    if (!node_is_in(test, KINDS_ORDERING) || test->summary)
+        return NULL;
+    Node *a = test->operands[BINARY_LEFT], *b = test->operands[BINARY_RIGHT];
+    Node *slack = test->kind == NODE_LESS || test->kind == NODE_LESS_EQUAL ? MINUS(b, a) : MINUS(a, b);
+    slack = test->kind == NODE_LESS || test->kind == NODE_GREATER ? MINUS(slack, 1) : slack;
+    return dtype_equal(a->dtype, DTYPE_INDEX) && is_exact_integer(context, slack) ? simplify(context, slack) : NULL;
+}
+
+/* Whether one of the tests in `known` is this one in other words, or a stricter one: `i >= 2` for `i - 1 >= 0`. */
+static bool follows_from(Context *context, const Node *known, const Node *test) {
+    if (known->kind == NODE_AND)
+        return follows_from(context, known->operands[BINARY_LEFT], test) ||
+               follows_from(context, known->operands[BINARY_RIGHT], test);
+    Node *least = known->variables == test->variables ? comparison_slack(context, known) : NULL;
+    Node *slack = least ? comparison_slack(context, test) : NULL,
+         *more = slack ? simplify(context, MINUS(slack, least)) : NULL;
+    return node_is(more, NODE_INTEGER) && more->value.integer >= 0;
+}
+
+/* The condition without the tests that follow from what is known. */
+static Node *given(Context *context, const Node *known, Node *condition) {
+    if (condition->kind != NODE_AND)
+        return follows_from(context, known, condition) ? make_bool(context, true) : condition;
+    return AND(given(context, known, condition->operands[BINARY_LEFT]),
+               given(context, known, condition->operands[BINARY_RIGHT]));
+}
+
 static Node *simplify_binary(Context *context, NodeKind kind, Node *a, Node *b) {
     Node *node = BINARY(kind, a, b);
     if (node->kind != kind || node->operands[BINARY_LEFT] != a || node->operands[BINARY_RIGHT] != b)
         return node;
     if (kind == NODE_AND || kind == NODE_OR)
-        return a == b && !(a->summary & HAS_CALL) ? a : node;
+        return a == b && !(a->summary & HAS_CALL) ? a : kind == NODE_AND ? AND(a, given(context, a, b)) : node;
     if (kind_is_in(kind, KINDS_POLYNOMIAL))
         return simplify_sum(context, node);
     if (!is_exact_integer(context, a) || !is_exact_integer(context, b))
@@ -144,10 +172,13 @@ static Node *simplify_cast(Context *context, DataType dtype, Node *source) {
 }
 
 static Node *simplify_choice(Node *node, Node *const *operands) {
-    if (operands[CHOICE_THEN] == operands[CHOICE_ELSE] &&
-        !(operands[CHOICE_CONDITION]->summary & (HAS_CALL | HAS_REQUIRE)))
-        return operands[CHOICE_THEN];
-    return CHOICE(node->kind, operands[CHOICE_CONDITION], operands[CHOICE_THEN], operands[CHOICE_ELSE]);
+    Node *condition = operands[CHOICE_CONDITION], *then = operands[CHOICE_THEN];
+    bool tests_again = node->kind == NODE_IF_THEN_ELSE && then->kind == NODE_IF_THEN_ELSE &&
+                       node_is_integer(given(node->context, condition, then->operands[CHOICE_CONDITION]), 1);
+    then = tests_again ? then->operands[CHOICE_THEN] : then;
+    if (then == operands[CHOICE_ELSE] && !(condition->summary & (HAS_CALL | HAS_REQUIRE)))
+        return then;
+    return CHOICE(node->kind, condition, then, operands[CHOICE_ELSE]);
 }
 
 /* `node` has simplified operands. */

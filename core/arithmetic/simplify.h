@@ -15,6 +15,9 @@ Node *simplify(Context *context, Node *node);
 bool prove(Context *context, Node *condition);
 bool prove_equal(Context *context, Node *a, Node *b); /* Of integers of any widths, or of SHAPEs or LISTs of them. */
 
+/* For a comparison of indices such as `i < n`, what is not negative just where it holds: `n - i - 1`. Else NULL. */
+Node *comparison_slack(Context *context, const Node *test);
+
 /* Inclusive. INT64_MIN and INT64_MAX stand for no bound. */
 typedef struct {
     int64_t low, high;

@@ -116,12 +116,6 @@ static Cost repeated(KernelAnalysis *analysis, double each, Node *user) {
     return cost;
 }
 
-/* `make_shared_loop` gives all trips to one or the other of two loops, and either way there are as many. */
-static Node *loop_extent(const Node *loop) {
-    Node *extent = loop->operands[FOR_EXTENT];
-    return extent->kind == NODE_SELECT ? extent->operands[CHOICE_THEN] : extent;
-}
-
 static void note_access(KernelAnalysis *analysis, Node *buffer, Node *indices, bool writes) {
     Cost *touched = map_get(&analysis->places, buffer);
     if (!touched)
@@ -191,7 +185,7 @@ static WalkStep analyze_node(void *state, Node *node) {
         analyze_points(*analysis, node, operands[REDUCE_AXES], operands[REDUCE_SOURCE]);
         return WALK_PRUNE;
     case NODE_FOR:
-        inner = inside(analysis, operands[FOR_VARIABLE], loop_extent(node));
+        inner = inside(analysis, operands[FOR_VARIABLE], operands[FOR_EXTENT]);
         node_walk(analysis->context, operands[FOR_BODY], analyze_node, &inner);
         return WALK_PRUNE;
     case NODE_STORE:

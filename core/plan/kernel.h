@@ -27,8 +27,13 @@
  * prologue. Each of the others is a STAGE or a parallel loop, and reads nothing that another of them writes. */
 #define ATTRIBUTE_PROLOGUE "tenon.prologue"
 
-/* Below this many estimated cycles, work is not worth sharing among threads. */
-enum { PARALLEL_CYCLES = 4000 };
+/* Of a parallel loop on a CPU: how many loops, itself and those right inside it, have their points shared out as one
+ * sequence; and the most tasks that those are worth, which is one at least. */
+#define ANNOTATION_SHARED_LOOPS "tenon.shared_loops"
+#define ANNOTATION_MOST_TASKS "tenon.most_tasks"
+
+/* Below the first number of estimated cycles, work is not worth sharing among threads. No task has under the second. */
+enum { PARALLEL_CYCLES = 4000, SMALLEST_GRAIN = 400 };
 
 /* This many independent sums hide the latency of an addition: two a cycle, each taking four. */
 enum { BUSY_ACCUMULATORS = 8 };
@@ -153,8 +158,9 @@ double estimate_cycles(Context *context, const Machine *machine, const Node *sta
 /* The same as a float32 expression of the sizes, for the call to work out. Infinite if it depends on data. */
 Node *count_cycles(Context *context, const Machine *machine, const Node *stage);
 
-/* A parallel loop over the axis, which has one trip that does everything if `cycles` turns out not worth sharing. */
-Node *make_shared_loop(Context *context, Node *axis, Node *cycles, Node *body);
+/* Loops over the axes, outermost first, whose points are shared among as many tasks as `cycles` is worth. No extent may
+ * use another of the axes. */
+Node *make_shared_loops(Context *context, Node *const *axes, size_t count, Node *cycles, Node *body);
 
 /* How many elements of the stage make a vector. */
 int stage_lanes(const Machine *machine, const Node *stage);

@@ -143,7 +143,8 @@ static Node *emit_inner_loop(const Accumulation *sum, Node *extent) {
     Node *done = simplify(context, TIMES(passes, (int64_t)steps * width));
     Node *left = count_pieces(context, MINUS(extent, done), width);
     Node *rest = left->kind == NODE_INTEGER ? emit_steps(sum, done, (int)left->value.integer, extent)
-                                            : emit_passes(sum, done, left, 1, extent);
+                 : steps == 1 ? make_if(context, LESS(done, extent), emit_steps(sum, done, 1, extent), NULL)
+                              : emit_passes(sum, done, left, 1, extent);
     return make_sequence(context, NODES(emit_passes(sum, make_index(context, 0), passes, steps, NULL), rest));
 }
 
@@ -262,41 +263,44 @@ static Node *transfer_in_memory(Context *context, Node *to, Node *from, bool add
     return make_loop(context, LOOP_SERIAL, vector, make_store(context, to, adds ? PLUS(old, value) : value, &cell, 1));
 }
 
-/* The condition under which the blocks' sums must be added up. A symbolic length may turn out to be one block. */
-static Node *when_totalled(Context *context, Node *outer) {
-    Node *count = count_points(context, outer);
-    bool is_known_ahead = !count->summary && at_first_point(context, count, outer) == count;
-    NODE_FOR_EACH (axis, outer)
-        is_known_ahead &= outer->count == 1 || bounds_of(context, axis_extent(*axis)).low >= 0;
-    return is_known_ahead ? simplify(context, NOT_EQUAL(count, 1)) : make_bool(context, true);
+/* Each block's sums go to memory, so that the totals take no registers from its loop. */
+static Node *emit_blocks(Accumulation sum, int64_t terms) {
+    Context *context = sum.schedule->context;
+    int lanes = sum.schedule->lanes;
+    SumBlocks blocks = choose_sum_blocks(context, sum.schedule->reduce, terms);
+    sum.source = node_replace(context, sum.source, blocks.axis, blocks.position);
+    sum.prefetch = node_replace(context, sum.prefetch, blocks.axis, blocks.position);
+    Node *totals = make_registers(context, blocks.dtype, (int64_t)sum.points->count * lanes);
+    Node *sums = make_registers(context, sum.registers->dtype, (int64_t)sum.points->count * lanes);
+    NodeList block = {0}, statements = {0};
+    emit_accumulation(&sum, blocks.inner, &block);
+    emit_transfer(&sum, sums, sum.registers, false, &block);
+    LIST_PUSH(context->arena, &block, transfer_in_memory(context, totals, sums, true, lanes));
+
+    Node *body = make_sequence(context, LIST_ITEMS(&block));
+    node_list_append(context, &statements,
+                     MAKE(context, NODE_LIST, MAKE(context, NODE_ALLOCATE, totals), MAKE(context, NODE_ALLOCATE, sums),
+                          transfer_in_memory(context, totals, NULL, false, lanes),
+                          transfer_in_memory(context, sums, NULL, false, lanes),
+                          emit_serial_loops(context, blocks.outer->operands, blocks.outer->count, body),
+                          transfer_in_memory(context, sums, totals, false, lanes)));
+    emit_transfer(&sum, sum.registers, sums, false, &statements);
+    return make_sequence(context, LIST_ITEMS(&statements));
 }
 
-/* Each block's sums go to memory, so that the totals take no registers from its loop. */
-static void emit_blocks(Accumulation *sum, int64_t terms, NodeList *statements) {
-    Context *context = sum->schedule->context;
-    int lanes = sum->schedule->lanes;
-    SumBlocks blocks = choose_sum_blocks(context, sum->schedule->reduce, terms);
-    sum->source = node_replace(context, sum->source, blocks.axis, blocks.position);
-    sum->prefetch = node_replace(context, sum->prefetch, blocks.axis, blocks.position);
-    Node *totals = make_registers(context, blocks.dtype, (int64_t)sum->points->count * lanes);
-    Node *sums = make_registers(context, sum->registers->dtype, (int64_t)sum->points->count * lanes);
-    Node *is_totalled = when_totalled(context, blocks.outer);
-    NodeList block = {0};
-    emit_accumulation(sum, blocks.inner, &block);
-    emit_transfer(sum, sums, sum->registers, false, &block);
-    LIST_PUSH(context->arena, &block,
-              make_if(context, is_totalled, transfer_in_memory(context, totals, sums, true, lanes), NULL));
+static Node *emit_whole_sum(Accumulation sum) {
+    NodeList statements = {0};
+    emit_accumulation(&sum, reduce_axes(sum.schedule->reduce), &statements);
+    return make_sequence(sum.schedule->context, LIST_ITEMS(&statements));
+}
 
-    Node *zeros = make_sequence(context, NODES(transfer_in_memory(context, totals, NULL, false, lanes),
-                                               transfer_in_memory(context, sums, NULL, false, lanes)));
-    Node *body = make_sequence(context, LIST_ITEMS(&block));
-    Node *rounding = transfer_in_memory(context, sums, totals, false, lanes);
-    node_list_append(context, statements,
-                     MAKE(context, NODE_LIST, MAKE(context, NODE_ALLOCATE, totals), MAKE(context, NODE_ALLOCATE, sums),
-                          make_if(context, is_totalled, zeros, NULL),
-                          emit_serial_loops(context, blocks.outer->operands, blocks.outer->count, body),
-                          make_if(context, is_totalled, rounding, NULL)));
-    emit_transfer(sum, sum->registers, sums, false, statements);
+/* The condition under which a reduction needs no blocks. With symbolic sizes, the call decides. */
+static Node *when_short(Context *context, const Node *reduce, int64_t most_terms) {
+    if (!may_be_long_sum(context, reduce, most_terms))
+        return make_bool(context, true);
+    Node *terms = count_points(context, reduce_axes(reduce));
+    bool is_known_ahead = !terms->summary && at_first_point(context, terms, reduce_axes(reduce)) == terms;
+    return is_known_ahead ? simplify(context, AT_MOST(terms, most_terms)) : make_bool(context, false);
 }
 
 /* Adds each point's sum of one block, times the block's scale, to its total. */
@@ -376,9 +380,7 @@ Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *s
                     sums_in_halves(schedule)))
         return emit_scaled_blocks(&sum, statements);
     int64_t block = (int64_t)BLOCK_STEPS * step_width(schedule);
-    if (may_be_long_sum(context, reduce, product ? DEEPEST_WHOLE_PRODUCT : block))
-        emit_blocks(&sum, block, statements);
-    else
-        emit_accumulation(&sum, axes, statements);
+    Node *is_short = when_short(context, reduce, product ? DEEPEST_WHOLE_PRODUCT : block);
+    LIST_PUSH(context->arena, statements, EITHER(context, is_short, emit_whole_sum(sum), emit_blocks(sum, block)));
     return sum.registers;
 }

@@ -5,6 +5,7 @@
  *     a window, as in a pool     several rows, whose windows overlap
  *     a sum along its vectors    a few rows, each with a vector of partial sums
  *     a transposition            a square, which is turned over in registers
+ *     columns from a table       a few rows of one vector
  *     any other elementwise      one row of a few vectors
  */
 #include "targets/cpu/tile.h"
@@ -24,7 +25,9 @@ enum {
 static int count_rows(Context *context, Node *extent, int most) {
     if (extent->kind == NODE_INTEGER)
         return even_share(extent->value.integer, most);
-    return estimate_size(context, extent) >= 2 * most || most < DOT_ROWS ? most - most % 2 : DOT_ROWS;
+    if (estimate_size(context, extent) < 2 * most && most >= DOT_ROWS)
+        return DOT_ROWS;
+    return bounds_of(context, extent).high < INT64_MAX ? most - most % 2 : most;
 }
 
 static void choose_rows(Schedule *schedule, int most) {
@@ -33,7 +36,7 @@ static void choose_rows(Schedule *schedule, int most) {
         if (*axis != schedule->column_axis && !node_list_has(&schedule->selectors, *axis))
             schedule->row_axis = *axis;
     Node *axis = schedule->row_axis;
-    if (axis && node_uses(context, reduce_axes(schedule->reduce), axis))
+    if (axis && node_uses(context, stage_reduce_axes(context, schedule->stage), axis))
         schedule->row_axis = NULL;
     else if (axis)
         schedule->tile.rows = count_rows(context, axis_extent(axis), most);
@@ -144,6 +147,16 @@ static void find_transposition(Schedule *schedule) {
     }
 }
 
+/* If the columns come from a table, several rows share the work on its entries. */
+static void find_table_lookups(Schedule *schedule) {
+    Schedule shared = *schedule;
+    bool has_several = loads_in(schedule->context, stage_value(schedule->stage)).count > 2;
+    choose_rows(&shared, has_several ? DOT_ROWS : WINDOW_ROWS);
+    shared.lookups = shared.tile.rows > 1 ? table_lookups_in(&shared) : (NodeList){0};
+    if (shared.lookups.count)
+        *schedule = shared;
+}
+
 /* If the columns are stored a short stride apart and a short axis fills the gaps, both are stored at once. */
 static bool find_interleaving(Schedule *schedule) {
     Context *context = schedule->context;
@@ -159,14 +172,17 @@ static bool find_interleaving(Schedule *schedule) {
     return false;
 }
 
+bool is_cheap_value(const Schedule *schedule) {
+    return estimate_operations(schedule->context, stage_value(schedule->stage)) <= CHEAP_OPERATIONS;
+}
+
 /* Several vectors let their activations be joined, and halve the cost of a cheap loop's counter. */
 static int count_elementwise_vectors(const Schedule *schedule) {
     Context *context = schedule->context;
     Node *value = stage_value(schedule->stage);
     if (activations_in(context, value).count)
         return even_share(count_vectors(schedule), ACTIVATIONS_AT_ONCE);
-    bool is_cheap = estimate_operations(context, value) <= CHEAP_OPERATIONS;
-    return is_cheap && count_vectors(schedule) > 1 ? 2 : 1;
+    return is_cheap_value(schedule) && count_vectors(schedule) > 1 ? 2 : 1;
 }
 
 static void choose_elementwise_tile(Schedule *schedule) {
@@ -186,6 +202,8 @@ static void choose_elementwise_tile(Schedule *schedule) {
             estimate_size(context, axis_extent(*axis)) >= TRANSPOSE_LANES)
             schedule->column_axis = *axis;
     find_transposition(schedule);
+    if (!schedule->row_axis)
+        find_table_lookups(schedule);
     if (!schedule->row_axis && schedule->lanes > 1)
         schedule->tile.vectors = count_elementwise_vectors(schedule);
 }

@@ -10,6 +10,9 @@
 
 enum { MANY_PANELS = 16 };
 
+/* A row by itself takes about that many times as long as its share of a tile. */
+enum { SINGLE_ROW_COST = 3 };
+
 /* The runs that cover `length` columns from `start`. A short last one steps back over its neighbour if it may. */
 static Runs static_runs(const Schedule *schedule, Node *start, int64_t length, bool may_step_back) {
     Context *context = schedule->context;
@@ -24,7 +27,7 @@ static Runs static_runs(const Schedule *schedule, Node *start, int64_t length, b
     return runs;
 }
 
-static Node *emit_whole_panel(const Schedule *schedule, Node *first_row, Node *start) {
+Node *emit_whole_panel(const Schedule *schedule, Node *first_row, Node *start) {
     Runs runs = static_runs(schedule, start, panel_width(schedule), false);
     return emit_tile(schedule, first_row, &runs);
 }
@@ -61,13 +64,28 @@ static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *st
     /* Saying that there are fewer vectors than in a panel keeps a packed operand's address affine. */
     Node *vector = make_axis(context, "vector", make_index(context, schedule->tile.vectors));
     Node *first = PLUS(start, TIMES(vector, schedule->lanes));
-    if (schedule->tile.vectors > 1 && steps_back(schedule)) /* This is then the only panel. */
-        first = LEAST(first, GREATEST(MINUS(extent, schedule->lanes), 0));
     VectorRun run = make_run(schedule, first, schedule->lanes, extent);
-    if (schedule->tile.vectors > 1)
+    if (schedule->tile.vectors > 1 && !masks_are_cheap(schedule->machine))
         run.lanes.is_whole = simplify(context, AT_MOST(PLUS(first, schedule->lanes), extent));
     Node *count = count_pieces(context, length, schedule->lanes);
     return make_for(context, LOOP_SERIAL, vector, make_index(context, 0), count,
+                    emit_tile(schedule, first_row, &(Runs){&run, 1, 1}));
+}
+
+/* Single vectors, of which the last steps back. They need a mask only if there is no whole one, and it is the same. */
+Node *emit_short_row(const Schedule *schedule, Node *first_row) {
+    Context *context = schedule->context;
+    Node *extent = axis_extent(schedule->column_axis);
+    VectorRun run = make_run(schedule, make_index(context, 0), schedule->lanes, extent);
+    if (schedule->tile.vectors == 1)
+        return make_if(context, GREATER(extent, 0), emit_tile(schedule, first_row, &(Runs){&run, 1, 1}), NULL);
+    Node *vector = make_axis(context, "vector", make_index(context, schedule->tile.vectors));
+    Node *first = LEAST(TIMES(vector, schedule->lanes), GREATEST(MINUS(extent, schedule->lanes), 0));
+    run.position = simplify(context, PLUS(first, run.position));
+    if (!masks_are_cheap(schedule->machine))
+        run.lanes.is_whole = simplify(context, AT_LEAST(extent, schedule->lanes));
+    return make_for(context, LOOP_SERIAL, vector, make_index(context, 0),
+                    count_pieces(context, extent, schedule->lanes),
                     emit_tile(schedule, first_row, &(Runs){&run, 1, 1}));
 }
 
@@ -75,14 +93,14 @@ static Node *emit_stepping_panel(const Schedule *schedule, Node *first_row, Node
     Context *context = schedule->context;
     int64_t width = panel_width(schedule);
     Node *extent = axis_extent(schedule->column_axis);
-    if (schedule->lacks_whole_tile && schedule->tile.rows > 1)
-        return emit_last_panel(schedule, first_row, start);
+    if (schedule->lacks_columns)
+        return emit_short_row(schedule, first_row);
     Node *binding = NULL, *first = step_back(context, start, schedule->column_axis, width, &binding);
     Node *stepped = make_sequence(context, NODES(binding, emit_whole_panel(schedule, first_row, first)));
     Node *fits = simplify(context, AT_LEAST(extent, width));
     return schedule->has_whole_panel || node_is_integer(fits, 1)
                ? stepped
-               : make_if(context, fits, stepped, emit_last_panel(schedule, first_row, start));
+               : make_if(context, fits, stepped, emit_short_row(schedule, first_row));
 }
 
 static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) {
@@ -91,6 +109,8 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
         VectorRun run = make_run(schedule, make_index(context, 0), 1, NULL);
         return emit_tile(schedule, first_row, &(Runs){&run, 1, 1});
     }
+    if (schedule->sweeps)
+        return emit_sweep(schedule, first_row, panel);
     int64_t width = panel_width(schedule);
     Node *extent = axis_extent(schedule->column_axis), *start = TIMES(panel, width);
     Node *whole = simplify(context, QUOTIENT(extent, width));
@@ -126,13 +146,14 @@ static Node *emit_even_strip(Schedule schedule, Node *strip, Node *panel) {
                                         MAKE(context, NODE_BIND, height, MINUS(end, first)), tiles));
 }
 
-/* The last strip steps back over its neighbour, and stores the same values again. Rows too few for that go singly. */
+/* The last strip steps back over its neighbour, and stores the same values again. Rows too few for that go singly.
+ * Where the code for those is there anyway, it also takes a last strip that would mostly repeat its neighbour. */
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     Context *context = schedule->context;
     int rows = schedule->tile.rows;
     Node *first_row = TIMES(strip, rows);
-    if (rows == 1)
-        return emit_panel(schedule, first_row, panel);
+    if (rows == 1 || schedule->lacks_rows)
+        return emit_panel(schedule, rows == 1 ? first_row : make_index(context, 0), panel);
     Node *extent = axis_extent(schedule->row_axis);
     if (extent->variables && stage_plan(schedule->stage, PLAN_BATCH))
         return emit_even_strip(*schedule, strip, panel);
@@ -146,7 +167,11 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     single.tile.rows = 1;
     bool streams = schedule->prefetch && !stage_plan(schedule->stage, PLAN_AHEAD);
     single.prefetch = streams ? emit_prefetch(&single, schedule->product, panel, make_list(context, NULL, 0)) : NULL;
-    single.transposed = (NodeList){0};
-    Node *row = make_axis(context, "row", extent);
-    return make_if(context, fits, whole, make_loop(context, LOOP_SERIAL, row, emit_panel(&single, row, panel)));
+    single.transposed = single.lookups = (NodeList){0};
+    Node *row = make_axis(context, "row", extent), *start = simplify(context, TIMES(strip, rows));
+    Node *left = MINUS(extent, start);
+    if (schedule->product || schedule->sweeps)
+        fits = AND(fits, GREATER(left, rows / SINGLE_ROW_COST));
+    return make_if(context, fits, whole,
+                   make_for(context, LOOP_SERIAL, row, start, left, emit_panel(&single, row, panel)));
 }

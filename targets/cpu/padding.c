@@ -30,14 +30,19 @@ static bool varies_in_pass(const PaddingGuard *guard, Node *node) {
 }
 
 /* What lies outside may be a load too, as in a reflection or a concatenation. */
-static WalkStep find_padding(void *state, Node *node) {
+static WalkStep note_padding(void *found, Node *node) {
     if (node->kind != NODE_IF_THEN_ELSE)
         return node->summary & HAS_LOAD && node->kind != NODE_LOAD ? WALK_CONTINUE : WALK_PRUNE;
-    PaddingGuard *guard = state;
     if (node->operands[CHOICE_CONDITION]->summary)
         return WALK_PRUNE;
-    guard->choice = node;
+    *(Node **)found = node;
     return WALK_ABORT;
+}
+
+Node *find_padding(Context *context, Node *expression) {
+    Node *found = NULL;
+    node_walk(context, expression, note_padding, &found);
+    return found;
 }
 
 /* The first or the last value that an axis takes in the pass. */
@@ -134,10 +139,12 @@ static Node *emit_discarding(const PaddingGuard *guard, const InnerLoop *pass) {
 Node *emit_padded_pass(const Schedule *schedule, const Points *points, const InnerLoop *pass) {
     Context *context = schedule->context;
     Node *source = pass->source, *always = make_bool(context, true);
-    PaddingGuard guard = {schedule, points, pass->inner, NULL, always, always, always, always};
-    if (points->count == 1 || node_walk(context, source, find_padding, &guard))
+    Node *padding = find_padding(context, source);
+    if (points->count == 1 || !padding)
         return pass->emit(pass->state, source);
-    Node *padding = guard.choice;
+    if (schedule->avoids_padding)
+        return pass->emit(pass->state, node_replace(context, source, padding, padding->operands[CHOICE_THEN]));
+    PaddingGuard guard = {schedule, points, pass->inner, padding, always, always, always, always};
     sort_conditions(&guard, padding->operands[CHOICE_CONDITION]);
     Node *load = padding->operands[CHOICE_THEN], *filler = padding->operands[CHOICE_ELSE];
     Node *inside = NULL, *edge = NULL, *outside = NULL;

@@ -5,8 +5,9 @@
 VectorRun make_run(const Schedule *schedule, Node *start, int used, Node *end) {
     Context *context = schedule->context;
     Node *lane = make_axis(context, "lane", make_index(context, used));
-    VectorRun run = {{context, lane, 1, NULL, schedule->machine->vector_bytes >= 32, !schedule->reduce, NULL},
-                     simplify(context, PLUS(start, lane))};
+    bool masks_guards = schedule->machine->vector_bytes >= 32;
+    bool avoids_masks = !schedule->reduce && !(masks_guards && has_symbolic_selections(schedule));
+    VectorRun run = {{context, lane, 1, NULL, masks_guards, avoids_masks, NULL}, simplify(context, PLUS(start, lane))};
     while (run.lanes.count < used)
         run.lanes.count *= 2;
     if (run.lanes.count > 1 && (end || used < run.lanes.count)) {
@@ -54,8 +55,13 @@ Node *stop_at_sealed(void *state, Node *node) {
 }
 
 static void note_shared(void *state, Node *node) {
-    if (node && node->summary & HAS_LOAD && node->kind != NODE_LIST)
+    if (!node || !(node->summary & HAS_LOAD))
+        return;
+    if (node->kind != NODE_LIST)
         map_put(&((ValueNamer *)state)->names, node, node);
+    else
+        NODE_FOR_EACH (item, node)
+            note_shared(state, *item);
 }
 
 static Node *name_shared(void *state, Node *node) {

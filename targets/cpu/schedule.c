@@ -9,11 +9,12 @@
 #include "targets/cpu/schedule.h"
 
 #include "core/ir/notation.h"
+#include "core/ir/variables.h"
 #include "core/plan/attention/attention.h"
 #include "targets/cpu/attention/schedule.h"
 #include "targets/cpu/tile.h"
 
-enum { BLOCK_ROWS = 64 };
+enum { BLOCK_ROWS = 64, LONG_ROW = 1 << 15 };
 
 /* The counters of a stage's tiles. */
 typedef struct {
@@ -63,12 +64,25 @@ static void add_loop(Context *context, NodeList *loops, Node *axis) {
         LIST_PUSH(context->arena, loops, axis);
 }
 
+/* The guards of an unrolled tile, if they give it masks that only the call can work out; or NULL. */
+static Node *dear_masks(const Schedule *schedule) {
+    Context *context = schedule->context;
+    if (!has_symbolic_selections(schedule))
+        return NULL;
+    NodeList choices = node_collect(context, stage_value(schedule->stage), NODE_IF_THEN_ELSE), guards = {0};
+    LIST_FOR_EACH (choice, &choices)
+        if (node_uses(context, (*choice)->operands[CHOICE_CONDITION], schedule->column_axis))
+            LIST_PUSH(context->arena, &guards, (*choice)->operands[CHOICE_CONDITION]);
+    return guards.count ? make_list(context, LIST_ITEMS(&guards)) : NULL;
+}
+
 /* `product` is NULL unless it keeps its panel. Then the loops that the panel does not depend on go inside its own. */
 static NodeList order_loops(Schedule *schedule, const Counters *counters, const Product *product) {
     Context *context = schedule->context;
     NodeList loops = {0}, inner = {0};
+    Node *kept = product ? product->panel : dear_masks(schedule);
     NODE_FOR_EACH (axis, stage_axes(schedule->stage)) {
-        NodeList *list = product && !node_uses(context, product->panel, *axis) ? &inner : &loops;
+        NodeList *list = kept && !node_uses(context, kept, *axis) ? &inner : &loops;
         if (*axis != schedule->column_axis && !node_list_has(&schedule->selectors, *axis))
             add_loop(context, list, *axis == schedule->row_axis ? counters->strip : *axis);
     }
@@ -113,7 +127,29 @@ static Node *emit_loops(const Schedule *schedule, NodeList *loops, Node *body, b
                     : emit_serial_loops(schedule->context, LIST_ITEMS(loops), body);
 }
 
+/* The spans go outermost, so that what follows from them is worked out once. */
+static Node *schedule_sweeps(Schedule schedule, bool parallel) {
+    Context *context = schedule.context;
+    Counters counters = count_tiles(&schedule, false);
+    counters.panel = make_axis(context, "span", make_index(context, 1));
+    NodeList inner = order_loops(&schedule, &counters, NULL), loops = {0}, statements = {0};
+    Node *strips = make_list(context, LIST_ITEMS(&inner));
+    schedule.sweeps = true;
+    if (parallel) {
+        schedule.span = choose_span(&schedule, count_points(context, strips), &statements);
+        Node *spans = CEILING_QUOTIENT(axis_extent(schedule.column_axis), schedule.span);
+        counters.panel = make_axis(context, "span", simplify(context, spans));
+    }
+    add_loop(context, &loops, counters.panel);
+    node_list_append(context, &loops, strips);
+    LIST_PUSH(context->arena, &statements,
+              emit_loops(&schedule, &loops, emit_counted_tile(&schedule, &counters), parallel));
+    return make_sequence(context, LIST_ITEMS(&statements));
+}
+
 static Node *schedule_strips(Schedule schedule, bool parallel) {
+    if (can_sweep(&schedule))
+        return schedule_sweeps(schedule, parallel);
     bool panel_first = keeps_panel(&schedule);
     Counters counters = count_tiles(&schedule, panel_first && parallel);
     NodeList loops = order_loops(&schedule, &counters, panel_first ? schedule.product : NULL);
@@ -145,6 +181,33 @@ typedef struct {
     bool parallel;
 } Scheduler;
 
+/* The condition under which a loop over rows has only one, which is long enough for its stages to use the threads. */
+static Node *when_one_long_row(Context *context, const Node *loop) {
+    NodeList stages = node_collect(context, loop->operands[FOR_BODY], NODE_STAGE);
+    Node *is_long = make_bool(context, false), *axis = loop->operands[FOR_VARIABLE];
+    LIST_FOR_EACH (stage, &stages) {
+        if (stage_attends(*stage) || stage_dot(*stage) || stage_plan(*stage, PLAN_LAZY))
+            return make_bool(context, false);
+        Node *points = count_points(context, stage_axes(*stage));
+        if (!stage_reduce(*stage) && !points->summary)
+            is_long = AT_LEAST(node_replace(context, points, axis, make_index(context, 0)), LONG_ROW);
+    }
+    Node *condition = simplify(context, AND(EQUAL(loop->operands[FOR_EXTENT], 1), is_long));
+    NodeList bound = node_bound_variables(context, loop->operands[FOR_BODY]);
+    LIST_FOR_EACH (variable, &bound)
+        if (node_uses(context, condition, *variable))
+            return make_bool(context, false);
+    return condition;
+}
+
+static Node *schedule_statement(void *state, Node *node);
+
+static Node *schedule_rows(const Scheduler *scheduler, Node *loop, bool stages_are_parallel) {
+    Scheduler inner = {scheduler->context, scheduler->machine, stages_are_parallel};
+    return node_rewrite(inner.context, stages_are_parallel ? make_serial(inner.context, loop) : loop,
+                        &(Rewriter){.before = schedule_statement, .state = &inner});
+}
+
 static Node *schedule_statement(void *state, Node *node) {
     const Scheduler *scheduler = state;
     Context *context = scheduler->context;
@@ -155,8 +218,8 @@ static Node *schedule_statement(void *state, Node *node) {
                                           : node;
     if (node->kind != NODE_FOR || node->value.integer != LOOP_PARALLEL || !scheduler->parallel)
         return NULL;
-    Scheduler inner = {context, scheduler->machine, false};
-    return node_rewrite(context, node, &(Rewriter){.before = schedule_statement, .state = &inner});
+    Node *has_one_row = when_one_long_row(context, node);
+    return EITHER(context, has_one_row, schedule_rows(scheduler, node, true), schedule_rows(scheduler, node, false));
 }
 
 Node *cpu_schedule(Context *context, Node *function, const Machine *machine) {

@@ -126,7 +126,8 @@ static void emit_transposed(TileEmitter *emitter, Node *load) {
     const Schedule *schedule = emitter->schedule;
     Context *context = schedule->context;
     const VectorRun *run = &emitter->runs->items[0];
-    VectorRun down = make_run(schedule, emitter->first_row, schedule->lanes, NULL);
+    Node *end = schedule->lacks_rows ? axis_extent(schedule->row_axis) : NULL;
+    VectorRun down = make_run(schedule, emitter->first_row, schedule->lanes, end);
     Node **square = ARENA_NEW(context->arena, Node *, schedule->lanes);
     Node *last = MINUS(axis_extent(schedule->column_axis), 1);
     for (int i = 0; i < schedule->lanes; i++) {
@@ -178,6 +179,18 @@ static void emit_rolled_epilogue(TileEmitter *emitter, const Points *points, Nod
               make_loop(context, LOOP_SERIAL, trip, make_sequence(context, LIST_ITEMS(&body))));
 }
 
+/* The rows of a square that exist, one by one. */
+static void emit_existing_rows(TileEmitter *emitter) {
+    Context *context = emitter->schedule->context;
+    Node *row = make_axis(context, "row", axis_extent(emitter->schedule->row_axis));
+    Points points = {0};
+    NodeList body = {0};
+    add_row(emitter, row, &points);
+    emit_stores(emitter, &points, &body);
+    LIST_PUSH(context->arena, &emitter->statements,
+              make_loop(context, LOOP_SERIAL, row, make_sequence(context, LIST_ITEMS(&body))));
+}
+
 static bool has_long_epilogue(const TileEmitter *emitter, const Points *points) {
     int operations = estimate_operations(emitter->schedule->context, emitter->value);
     return emitter->schedule->tile.rows > 2 && points->count * operations > LARGEST_UNROLLED_EPILOGUE;
@@ -185,6 +198,8 @@ static bool has_long_epilogue(const TileEmitter *emitter, const Points *points) 
 
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
     Context *context = schedule->context;
+    if (schedule->lookups.count)
+        return emit_lookup_tile(schedule, first_row, runs);
     TileEmitter emitter = {
         schedule, first_row, runs, make_variable(context, "cell", DTYPE_INDEX), stage_value(schedule->stage), {0}};
     Points points = {0};
@@ -193,7 +208,9 @@ Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
     LIST_FOR_EACH (load, &schedule->transposed)
         emit_transposed(&emitter, *load);
     Node *accumulators = schedule->reduce ? emit_reduction(schedule, &points, &emitter.statements) : NULL;
-    if (accumulators && has_long_epilogue(&emitter, &points)) {
+    if (schedule->lacks_rows) {
+        emit_existing_rows(&emitter);
+    } else if (accumulators && has_long_epilogue(&emitter, &points)) {
         emit_rolled_epilogue(&emitter, &points, accumulators);
     } else {
         if (accumulators)

@@ -20,19 +20,40 @@ typedef struct {
     NodeList selectors;     /* Axes that are unrolled whole. */
     bool interleaves;       /* The only selector runs along the result, between the lanes. */
     NodeList transposed;    /* Loads that run along the rows. */
+    NodeList lookups;       /* Loads whose columns come from a table (lookups.c). */
     Node *branch;           /* A choice in the value that is made once for a whole tile, or NULL. */
     Node *prefetch;         /* A statement for each step of the reduction, or NULL. */
     const Product *product; /* NULL unless the plan makes the stage one. */
     int streams;            /* If it is not 0, a tile takes that many panels, far apart. */
     bool has_whole_strip;   /* The rows are known to be no fewer than a tile's. */
     bool has_whole_panel;   /* The same for the columns. */
-    bool lacks_whole_tile;  /* One of the two is known not to hold. */
+    bool lacks_rows;        /* They are known to be fewer. Only a transposition can take that. */
+    bool lacks_columns;
+    bool sweeps;         /* A strip goes along its columns by itself (sweep.c). */
+    Node *span;          /* If it does: how many columns a task takes, or NULL for all. */
+    bool avoids_padding; /* All terms of the tile are known to pass the guard that `find_padding` finds. */
 } Schedule;
 
 /* The columns of a whole tile. */
 static inline int64_t panel_width(const Schedule *schedule) {
     return (int64_t)schedule->tile.vectors * schedule->lanes;
 }
+
+/* Whether a tile unrolls some axes whole, along columns of symbolic length. */
+static inline bool has_symbolic_selections(const Schedule *schedule) {
+    return schedule->selectors.count && schedule->column_axis && axis_extent(schedule->column_axis)->variables;
+}
+
+/* AVX-512 masks any load or store at no cost. */
+static inline bool masks_are_cheap(const Machine *machine) {
+    return machine->vector_bytes >= 64;
+}
+
+/* Only what the condition leaves open is emitted. */
+#define EITHER(context, condition, then, otherwise) \
+    (node_is_integer(condition, 1)   ? (then)       \
+     : node_is_integer(condition, 0) ? (otherwise)  \
+                                     : make_if(context, condition, then, otherwise))
 
 /* One vector's place along an axis. */
 typedef struct {
@@ -81,6 +102,9 @@ Node *join_activations(Context *context, Node *values);
 /* choose.c: the tile for a stage that has a plan. */
 Schedule choose_schedule(Context *context, const Machine *machine, Node *stage);
 
+/* Whether an elementwise stage does so little that the cost of its loops shows. */
+bool is_cheap_value(const Schedule *schedule);
+
 /* Whether a node differs among the points of a tile. */
 bool varies_in_tile(const Schedule *schedule, Node *node);
 
@@ -98,6 +122,18 @@ Node *fetch_lines(Context *context, Node *load, Node *first, int64_t count);
 
 /* edges.c: the tile at these counters of strips and panels, whole or not. */
 Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
+
+/* A whole one, whose columns begin at `start`. */
+Node *emit_whole_panel(const Schedule *schedule, Node *first_row, Node *start);
+
+/* All the columns, if they turn out fewer than a panel's. */
+Node *emit_short_row(const Schedule *schedule, Node *first_row);
+
+/* sweep.c: whether a stage should sweep; the `span` for that many strips in all, whose BINDs it appends; and all the
+ * tiles of one strip in the span that a counter names. */
+bool can_sweep(const Schedule *schedule);
+Node *choose_span(const Schedule *schedule, Node *strips, NodeList *statements);
+Node *emit_sweep(const Schedule *schedule, Node *first_row, Node *span);
 
 /* streams.c: the condition on the sizes under which a product has so few rows that it waits for its weights; and the
  * body for that case, whose loops it appends. */
@@ -117,6 +153,10 @@ Node *emit_lengthwise(const Schedule *schedule);
 
 /* tile.c: the tile whose rows begin at `first_row`. */
 Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs);
+
+/* lookups.c: the loads that are worth taking so, for a schedule that has its rows; and a tile that has some. */
+NodeList table_lookups_in(const Schedule *schedule);
+Node *emit_lookup_tile(const Schedule *schedule, Node *first_row, const Runs *runs);
 
 /* dot.c: a product's `term` for all the terms of one instruction, at a point. It adds them to zero. A step
  * has several parts if its terms take several instructions. */
@@ -140,6 +180,9 @@ typedef struct {
 
 /* padding.c: that loop, in a version for each way in which the tile may lie to the padding that its term reads. */
 Node *emit_padded_pass(const Schedule *schedule, const Points *points, const InnerLoop *pass);
+
+/* The first choice in an expression that its indices decide, or NULL. */
+Node *find_padding(Context *context, Node *expression);
 
 /* loops.c: loops over the axes, outermost first. The second shares them among threads if the stage is worth it. */
 Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node *body);

@@ -13,12 +13,6 @@
 
 enum { MOST_BROADCASTS = 2, SHORTEST_DOT = 32 };
 
-/* Only what the condition leaves open is emitted. */
-#define EITHER(context, condition, then, otherwise) \
-    (node_is_integer(condition, 1)   ? (then)       \
-     : node_is_integer(condition, 0) ? (otherwise)  \
-                                     : make_if(context, condition, then, otherwise))
-
 typedef struct {
     Node *old, *replacement;
 } KnownValue;
@@ -95,6 +89,14 @@ static Node *depth_stride(const Schedule *schedule, Node *factor) {
 static Node *emit_dots(const Schedule *product, Node *stage, Node *row, bool parallel) {
     Context *context = product->context;
     stage = stage_with_dot(context, stage, NULL);
+    if (row && axis_extent(row)->variables) {
+        /* Rows go in pairs, which share their loads of the matrix. An odd one goes twice, at no cost in time. */
+        Node *pair = make_axis(context, "pair", count_pieces(context, axis_extent(row), 2));
+        Node *second = make_axis(context, "second", make_index(context, 2));
+        Node *position = LEAST(PLUS(TIMES(pair, 2), second), MINUS(axis_extent(row), 1));
+        stage = stage_replace_axis(context, stage, row, NODES(second, pair), position);
+        row = pair;
+    }
     stage = stage_with_plan(context, stage, PLAN_VECTOR, item_of(stage_reduce_axes(context, stage), 0));
     Schedule dots = choose_schedule(context, product->machine, stage);
     const Node *axes = stage_axes(dots.stage);
@@ -172,15 +174,24 @@ static bool is_plain_product(const Schedule *schedule) {
 
 /* Tiles with two symbolic sides */
 
-/* The code for smaller shapes would otherwise stand in the same loops, and take registers from the usual tile. */
+/* Part of a square is still turned over faster than its rows are gathered. */
+static Node *emit_wide(Schedule schedule, bool parallel) {
+    Context *context = schedule.context;
+    if (!schedule.transposed.count)
+        return emit_tiled_stage(schedule, parallel);
+    Node *is_high = simplify(context, AT_LEAST(axis_extent(schedule.row_axis), schedule.tile.rows));
+    Schedule low = schedule;
+    schedule.has_whole_strip = low.lacks_rows = true;
+    return EITHER(context, is_high, emit_tiled_stage(schedule, parallel), emit_tiled_stage(low, parallel));
+}
+
+/* The code for narrower shapes would otherwise stand in the same loops, and take registers from the usual tile. */
 static Node *emit_fitting(Schedule schedule, bool parallel) {
     Context *context = schedule.context;
-    Node *is_high = AT_LEAST(axis_extent(schedule.row_axis), schedule.tile.rows);
-    Node *fits = simplify(context, AND(is_high, AT_LEAST(axis_extent(schedule.column_axis), panel_width(&schedule))));
-    Schedule whole = schedule;
-    whole.has_whole_strip = whole.has_whole_panel = true;
-    schedule.lacks_whole_tile = true;
-    return EITHER(context, fits, emit_tiled_stage(whole, parallel), emit_tiled_stage(schedule, parallel));
+    Node *is_wide = simplify(context, AT_LEAST(axis_extent(schedule.column_axis), panel_width(&schedule)));
+    Schedule wide = schedule;
+    wide.has_whole_panel = schedule.lacks_columns = true;
+    return EITHER(context, is_wide, emit_wide(wide, parallel), emit_tiled_stage(schedule, parallel));
 }
 
 Node *emit_versions(Schedule schedule, bool parallel) {

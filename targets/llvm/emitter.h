@@ -26,6 +26,7 @@ typedef struct {
     LLVMBasicBlockRef entry; /* Holds the stack's buffers. */
     LLVMMetadataRef subprogram;
     bool contracts; /* A product and a sum of floats may be fused. */
+    bool has_nested_addresses;
 
     Map known;  /* By node. */
     Map places; /* The addresses of tables, by node, and of the stack's buffers, by pointer. */

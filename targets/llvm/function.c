@@ -217,6 +217,7 @@ LLVMValueRef llvm_emit(Context *context, LLVMModuleRef module, Node *function, c
     emitter.builder = LLVMCreateBuilderInContext(emitter.llvm);
     arena_defer(context->arena, dispose_builder, emitter.builder, 0);
     emitter.contracts = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_SCHEDULED);
+    emitter.has_nested_addresses = node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_NESTED);
     emitter.function = declare_function(&emitter, function);
     emitter.entry = emit_block(&emitter);
     if (backend->debug)

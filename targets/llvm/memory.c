@@ -1,7 +1,10 @@
 /* Loads, stores, the stack and constant tables. Only the alignment of one element is assumed. */
+#include "core/ir/notation.h"
 #include "targets/llvm/emitter.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
+#include "targets/lower/lower.h"
+#include "targets/lower/vectorize.h"
 
 #include <llvm-c/Target.h>
 #include <llvm/Config/llvm-config.h>
@@ -25,9 +28,51 @@ static bool is_dense(const Node *index) {
     return index->dtype.lanes == 1 || is_consecutive(index);
 }
 
+static LLVMValueRef step_pointer(LlvmEmitter *emitter, LLVMTypeRef element, LLVMValueRef pointer, LLVMValueRef steps) {
+    return LLVMBuildGEP2(emitter->builder, element, pointer, &steps, 1, "");
+}
+
+static WalkStep find_changing(void *emitter, Node *node) {
+    if (node->kind != NODE_VARIABLE)
+        return node->summary ? WALK_ABORT : WALK_CONTINUE;
+    return LLVMIsAArgument(emit_value(emitter, node)) ? WALK_PRUNE : WALK_ABORT;
+}
+
+/* Whether an index ends with a symbolic distance that is the same throughout the function. */
+static bool ends_with_distance(LlvmEmitter *emitter, Node *index) {
+    Node *last = index->kind == NODE_ADD ? index->operands[BINARY_RIGHT] : NULL;
+    return last && last->variables && node_walk(emitter->context, last, find_changing, emitter);
+}
+
+/* The rows of a tile are at distances from one pointer, and share a few registers: `p + s`, `p + 2 * s`, `p + t`. LLVM
+ * would rather keep a pointer for each row, and run out of registers. Freezing both parts hides their formulas. */
+static LLVMValueRef pointer_at_distance(LlvmEmitter *emitter, const Node *buffer, Node *index) {
+    Node *distance = index->operands[BINARY_RIGHT];
+    Node *factor = distance->kind == NODE_MULTIPLY ? distance->operands[BINARY_RIGHT] : NULL;
+    int64_t scale =
+        node_is(factor, NODE_INTEGER) && factor->value.integer > 0 && LARGEST_ADDRESS_SCALE % factor->value.integer == 0
+            ? factor->value.integer
+            : 1;
+    Node *bytes = TIMES(scale > 1 ? distance->operands[BINARY_LEFT] : distance, dtype_bytes(buffer->dtype));
+    LLVMValueRef first =
+        step_pointer(emitter, stored_type(emitter, buffer->dtype), emit_value(emitter, buffer->operands[BUFFER_DATA]),
+                     emit_value(emitter, index->operands[BINARY_LEFT]));
+    LLVMTypeRef unit = LLVMArrayType(LLVMInt8TypeInContext(emitter->llvm), (unsigned)scale);
+    return step_pointer(emitter, unit, LLVMBuildFreeze(emitter->builder, first, ""),
+                        LLVMBuildFreeze(emitter->builder, emit_value(emitter, bytes), ""));
+}
+
 static LLVMValueRef offset_pointer(LlvmEmitter *emitter, const Node *buffer, Node *index, bool is_inside) {
-    LLVMValueRef base = emit_value(emitter, buffer->operands[BUFFER_DATA]), offset = emit_value(emitter, index);
+    LLVMValueRef base = emit_value(emitter, buffer->operands[BUFFER_DATA]);
     LLVMTypeRef element = stored_type(emitter, buffer->dtype);
+    if (emitter->has_nested_addresses && index->kind == NODE_ADD && dtype_equal(index->dtype, DTYPE_INDEX)) {
+        if (index->operands[BINARY_RIGHT]->kind == NODE_INTEGER)
+            return step_pointer(emitter, element, offset_pointer(emitter, buffer, index->operands[BINARY_LEFT], false),
+                                emit_value(emitter, index->operands[BINARY_RIGHT]));
+        if (ends_with_distance(emitter, index))
+            return pointer_at_distance(emitter, buffer, index);
+    }
+    LLVMValueRef offset = emit_value(emitter, index);
     return is_inside ? LLVMBuildInBoundsGEP2(emitter->builder, element, base, &offset, 1, "")
                      : LLVMBuildGEP2(emitter->builder, element, base, &offset, 1, "");
 }
@@ -78,7 +123,30 @@ static bool is_plain(const Node *access) {
     return !access->operands[LOAD_MASK] && is_dense(access->operands[access->count - 1]);
 }
 
+/* Whether a load picks its lanes by 32-bit numbers from registers that hold one vector. */
+static bool permutes(const Node *load) {
+    const Node *buffer = load->operands[LOAD_BUFFER], *index = load->operands[LOAD_INDICES];
+    return has_scope(buffer, SCOPE_REGISTERS) && index->dtype.lanes > 1 && index->kind == NODE_CAST &&
+           index->operands[UNARY_OPERAND]->dtype.bits == 32 && !load->operands[LOAD_MASK] &&
+           node_is_integer(item_of(buffer_shape(buffer), 0), index->dtype.lanes);
+}
+
+/* LLVM makes one instruction of this. */
+static LLVMValueRef emit_permutation(LlvmEmitter *emitter, const Node *load) {
+    Node *in_order = make_consecutive(emitter->context, make_index(emitter->context, 0), load->dtype.lanes);
+    LLVMValueRef source = emit_value(emitter, LOAD(load->operands[LOAD_BUFFER], in_order));
+    LLVMValueRef picks = emit_value(emitter, load->operands[LOAD_INDICES]->operands[UNARY_OPERAND]), result = source;
+    for (int i = 0; i < load->dtype.lanes; i++) {
+        LLVMValueRef lane = emit_int32(emitter, i), pick = LLVMBuildExtractElement(emitter->builder, picks, lane, "");
+        result = LLVMBuildInsertElement(emitter->builder, result,
+                                        LLVMBuildExtractElement(emitter->builder, source, pick, ""), lane, "");
+    }
+    return result;
+}
+
 LLVMValueRef emit_load(LlvmEmitter *emitter, const Node *load) {
+    if (permutes(load))
+        return emit_permutation(emitter, load);
     LLVMTypeRef type = stored_type(emitter, load->dtype);
     LLVMValueRef value;
     if (is_plain(load)) {

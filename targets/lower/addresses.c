@@ -1,10 +1,10 @@
 /* Nests the addresses of a kernel with symbolic sizes in the order of its loops. The simplifier leaves them multiplied
  * out, and so a compiler finds little in them that it can move out of the innermost loop:
  *
- *     h*w*c + w*y + 2*h*c + x + 3   becomes   ((w*y) + x) + ((w + 2)*h)*c + 3     in loops over y, x and c
+ *     h*w*c + w*y + 2*h*c + 5*w + x + 3   becomes   5*w + ((w*y + x) + ((w + 2)*h)*c) + 3     in loops over y, x and c
  *
- * The constant goes last, where it is a displacement from what neighbouring accesses share. Nothing may simplify the
- * result, which would undo it. */
+ * The accesses of a tile share the middle part. What stands before it never changes, so it moves the buffer's pointer
+ * once, and the constant is a displacement. Nothing may simplify the result, which would undo it. */
 #include "core/arithmetic/polynomial.h"
 #include "core/ir/notation.h"
 #include "core/ir/variables.h"
@@ -56,6 +56,17 @@ static Node *nest(Nesting *nesting, const Polynomial *sum) {
     return PLUS(outer, TIMES(atom, nest(nesting, &stride)));
 }
 
+/* The same, with a small power of two taken out as the last factor. */
+static Node *nest_scaled(Nesting *nesting, Polynomial sum) {
+    int64_t scale = LARGEST_ADDRESS_SCALE;
+    for (int i = 0; i < sum.count; i++)
+        while (sum.terms[i].coefficient % scale)
+            scale /= 2;
+    for (int i = 0; i < sum.count; i++)
+        sum.terms[i].coefficient /= scale;
+    return TIMES(nest(nesting, &sum), scale);
+}
+
 static bool has_symbolic_stride(const Polynomial *sum) {
     for (int i = 0; i < sum->count; i++)
         if (node_is(sum->terms[i].monomial, NODE_MULTIPLY))
@@ -75,7 +86,10 @@ static Node *nest_sums(void *state, Node *node) {
         return NULL;
     int64_t constant = polynomial_constant(&sum);
     polynomial_add_term(&sum, (Term){-constant, NULL});
-    return PLUS(nest(nesting, &sum), constant);
+    Polynomial shared = {.dtype = sum.dtype}, own = {.dtype = sum.dtype};
+    for (int i = 0; i < sum.count; i++)
+        polynomial_add_term(level_of(nesting, sum.terms[i].monomial) ? &shared : &own, sum.terms[i]);
+    return PLUS(PLUS(nest(nesting, &shared), nest_scaled(nesting, own)), constant);
 }
 
 static bool takes_sizes(const Node *function) {
@@ -85,12 +99,14 @@ static bool takes_sizes(const Node *function) {
     return false;
 }
 
-Node *lower_addresses(Context *context, Node *function) {
+Node *lower_addresses(Context *context, Node *function, const Lowering *lowering) {
     if (!takes_sizes(function))
         return function;
     Nesting nesting = {context, node_bound_variables(context, function->operands[FUNCTION_BODY]),
                        .levels.arena = context->arena};
     for (size_t level = 1; level <= nesting.bound.count; level++)
         map_put(&nesting.levels, nesting.bound.items[level - 1], arena_copy(context->arena, &level, sizeof level));
-    return node_rewrite(context, function, &(Rewriter){.before = nest_sums, .state = &nesting});
+    function = node_rewrite(context, function, &(Rewriter){.before = nest_sums, .state = &nesting});
+    return lowering->runs_on_device ? function
+                                    : with_attribute(context, function, ATTRIBUTE_NESTED, make_bool(context, true));
 }

@@ -20,6 +20,7 @@ Lowering lowering_for(const Target *target, const Node *function) {
         .converts_float16 = target->machine.widens_float16,
         .orders_floats = !is_c && target->platform.architecture == ARCHITECTURE_AARCH64,
         .scales_floats = !is_c && target->machine.vector_bytes == AVX512_BYTES,
+        .widens_masks = !is_c && is_scheduled && target->machine.vector_bytes == AVX512_BYTES / 2,
         .machine = &target->machine,
         .has_vectors = !is_c || (target->machine.vector_bytes && is_scheduled),
         .writes_c = is_c,
@@ -45,7 +46,7 @@ static Node *lower_structure(UnitLowering *unit, Node *function, const Lowering 
         function = VERIFIED(lower_vectorized_loops(context, function));
     function = VERIFIED(lower_unrolled_loops(context, function));
     if (node_lookup(function->operands[FUNCTION_ATTRIBUTES], ATTRIBUTE_SCHEDULED))
-        function = VERIFIED(lower_addresses(context, function));
+        function = VERIFIED(lower_addresses(context, function, lowering));
     function = VERIFIED_GIVEN(lower_calls(unit, function), unit->frame);
     return VERIFIED_GIVEN(lower_parallel_loops(unit, function), unit->frame);
 }
@@ -56,6 +57,8 @@ static Node *lower_expressions(const UnitLowering *unit, Node *function, const L
         function = VERIFIED_GIVEN(lower_lanes(context, function, false), unit->frame);
     function = VERIFIED_GIVEN(lower_narrow_floats(context, function, lowering), unit->frame);
     function = VERIFIED_GIVEN(lower_math(context, function, lowering), unit->frame);
+    if (lowering->widens_masks)
+        function = VERIFIED_GIVEN(lower_masks(context, function), unit->frame);
     function = VERIFIED_GIVEN(lower_arithmetic(context, function, lowering), unit->frame);
     if (lowering->has_vectors && lowering->writes_c)
         function = VERIFIED_GIVEN(lower_lanes(context, function, true), unit->frame);

@@ -20,6 +20,7 @@ typedef struct {
     bool converts_float16;  /* CAST between float16 and float32. */
     bool orders_floats;     /* MINIMUM and MAXIMUM of floats, passing NaN on. */
     bool scales_floats;     /* LDEXP of sixteen float32 lanes by whole float32 exponents. */
+    bool widens_masks;      /* It has masked loads, but no registers for masks. */
     const Machine *machine; /* Its table says which DOT intrinsics; NULL for none. */
     bool has_vectors;
     bool writes_c;                /* Its expressions are trees, and its vectors have only C's operators. */
@@ -54,8 +55,11 @@ Node *lower_vectorized_loops(Context *context, Node *function);
 /* Expands LOOP_UNROLLED loops, up to a cap. */
 Node *lower_unrolled_loops(Context *context, Node *function);
 
-/* Groups the terms of a scheduled kernel's symbolic addresses by the loops in which they change. */
-Node *lower_addresses(Context *context, Node *function);
+/* Groups the terms of a scheduled kernel's symbolic addresses by the loops in which they change. On a CPU the
+ * function gets this attribute, which tells an emitter that a sum's terms are in the order in which to add them. */
+#define ATTRIBUTE_NESTED "tenon.nested"
+enum { LARGEST_ADDRESS_SCALE = 8 };
+Node *lower_addresses(Context *context, Node *function, const Lowering *lowering);
 
 /* Leaves no vectors; or with `keeps_operators`, after `lower_arithmetic`, only what GNU C can do with them. A SHUFFLE
  * then either picks one lane of one vector or concatenates scalars. There must be no LET. */
@@ -70,6 +74,9 @@ Node *lower_math(Context *context, Node *function, const Lowering *lowering);
 
 /* A shorter exp(x), for x <= 0 or NaN. It may give zero for a subnormal result, which is slow to compute with. */
 Node *exp_of_negative(Node *x);
+
+/* Combines the tests of a mask as integers. */
+Node *lower_masks(Context *context, Node *function);
 
 /* Gives division, shifts, casts, integer powers, bool arithmetic and float extremes their meaning. */
 Node *lower_arithmetic(Context *context, Node *function, const Lowering *lowering);

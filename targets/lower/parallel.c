@@ -6,10 +6,12 @@
  *                                      frame.parallel(task, (A, B, s), n)
  *
  * Only the outermost of nested parallel loops is shared. A loop that can be left early stays serial. */
+#include "core/host/program.h"
 #include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
+#include "targets/lower/nest.h"
 #include "targets/target.h"
 
 typedef struct {
@@ -38,17 +40,6 @@ static WalkStep find_success(void *state, Node *node) {
     if (node->kind == NODE_RETURN && node->operands[RETURN_VALUE]->kind == NODE_INTEGER)
         return WALK_ABORT;
     return is_statement(node) ? WALK_CONTINUE : WALK_PRUNE;
-}
-
-/* The trips of a loop from `begin` up to `end`. */
-static Node *part_of(Context *context, Node *loop, Node *begin, Node *end) {
-    Node *variable = loop->operands[FOR_VARIABLE], *body = loop->operands[FOR_BODY];
-    Node *trip = variable;
-    if (!dtype_equal(variable->dtype, DTYPE_INDEX) || loop_value(loop, variable) != variable) {
-        trip = make_variable(context, "trip", DTYPE_INDEX);
-        body = make_sequence(context, NODES(MAKE(context, NODE_BIND, variable, loop_value(loop, trip)), body));
-    }
-    return make_for(context, LOOP_SERIAL, trip, begin, MINUS(end, begin), body);
 }
 
 /* Evaluates a loop's start or step once, outside of its tasks. */
@@ -82,17 +73,15 @@ static Node *outline(const Outlining *outlining, Node *whole) {
     NodeList statements = {0};
     Node *loop = fix_operand(context, &statements, fix_operand(context, &statements, whole, FOR_START), FOR_STEP);
     Node *begin = make_variable(context, "begin", DTYPE_INDEX), *end = make_variable(context, "end", DTYPE_INDEX);
-    Node *range = MAKE(context, NODE_LIST, begin, end), *part = part_of(context, loop, begin, end);
-    Node *body = make_sequence(context, NODES(part, frame_success(context)));
+    Node *range = MAKE(context, NODE_LIST, begin, end);
+    SharedNest nest = nest_open(loop, node_lookup(outlining->attributes, ATTRIBUTE_SCHEDULED), &statements);
+    Node *body = make_sequence(context, NODES(nest_part(&nest, begin, end), frame_success(context)));
     Node *captured = captured_by(unit, body, range);
     if (!captured)
         return whole;
     Node *task = define_task(outlining, captured, range, body);
     Node *closure = frame_pack(context, &statements, captured->operands, captured->count, 0);
-    Node *trips = loop_trips(loop);
-    if (lane_bounds(context, trips).low < 0)
-        trips = GREATEST(trips, 0);
-    Node *call = frame_call(unit, FRAME_PARALLEL, DTYPE_STATUS, NODES(task, closure, trips));
+    Node *call = frame_call(unit, FRAME_PARALLEL, DTYPE_STATUS, NODES(task, closure, nest.tasks));
     LIST_PUSH(context->arena, &statements, frame_propagate(unit, call));
     return make_sequence(context, LIST_ITEMS(&statements));
 }

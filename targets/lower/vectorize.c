@@ -40,6 +40,51 @@ static Node *widen_address(const Widening *widening, Node *address) {
     return base->dtype.lanes == 1 ? make_ramp(context, base, stride, widening->lanes.count) : widen(widening, address);
 }
 
+/* Whether it compares constant steps of 32 bits with one number, so that an extreme step is sure to fail. */
+static bool limits_lane_numbers(const Node *mask) {
+    if (!node_is_in(mask, KINDS_ORDERING))
+        return false;
+    Node *steps = mask->operands[BINARY_LEFT], *limit = mask->operands[BINARY_RIGHT];
+    if (steps->kind != NODE_RAMP || steps->variables || steps->dtype.bits != 32 || limit->kind != NODE_BROADCAST)
+        return false;
+    Bounds bounds = lane_bounds(mask->context, limit);
+    return mask->kind == NODE_LESS || mask->kind == NODE_GREATER || (bounds.low > INT32_MIN && bounds.high < INT32_MAX);
+}
+
+/* A mask's lanes in another order, where the number of its lanes picks one that is off. Machines cannot shuffle masks,
+ * so a comparison with the lanes' numbers is made again with those in that order. */
+static Node *reorder_lanes(Node *mask, const int *picks, int count) {
+    Context *context = mask->context;
+    if (!limits_lane_numbers(mask))
+        return make_shuffle(context, NODES(mask, make_integer(context, mask->dtype, 0)), picks, count);
+    Node *steps = mask->operands[BINARY_LEFT];
+    bool is_upper_limit = mask->kind == NODE_LESS || mask->kind == NODE_LESS_EQUAL;
+    Node *failing = make_integer(context, steps->dtype, is_upper_limit ? INT32_MAX : INT32_MIN);
+    return node_with(context, mask, BINARY_LEFT, make_shuffle(context, NODES(steps, failing), picks, count));
+}
+
+/* The tests of a mask. Those that are the same in all lanes stay apart, so that other masks can share either part. */
+typedef struct {
+    Node *uniform, *varying;
+} MaskParts;
+
+static void reorder_tests(MaskParts *parts, Node *mask, const int *picks, int count) {
+    if (mask->kind == NODE_AND) {
+        reorder_tests(parts, mask->operands[BINARY_LEFT], picks, count);
+        reorder_tests(parts, mask->operands[BINARY_RIGHT], picks, count);
+    } else if (mask->kind == NODE_BROADCAST) {
+        parts->uniform = AND(parts->uniform, mask->operands[UNARY_OPERAND]);
+    } else {
+        parts->varying = AND(parts->varying, reorder_lanes(mask, picks, count));
+    }
+}
+
+static Node *reorder_mask(Node *mask, const int *picks, int count) {
+    MaskParts parts = {0};
+    reorder_tests(&parts, mask, picks, count);
+    return AND(parts.uniform ? make_broadcast(mask->context, parts.uniform, count) : NULL, parts.varying);
+}
+
 /* Loads one vector of the elements that a strided load spans, from `offset` on. For each lane whose element is among
  * them, `picks` gets its position. */
 static Node *load_run(const Widening *widening, Node *load, int offset, int *picks, int first_pick) {
@@ -54,9 +99,7 @@ static Node *load_run(const Widening *widening, Node *load, int offset, int *pic
         if (is_wanted)
             picks[lane] = first_pick + i;
     }
-    Node *mask = load->operands[LOAD_MASK], *none = make_integer(context, dtype_with_lanes(DTYPE_BOOL, count), 0);
-    if (mask && mask->kind != NODE_BROADCAST)
-        mask = make_shuffle(context, NODES(mask, none), owners, count);
+    Node *mask = load->operands[LOAD_MASK] ? reorder_mask(load->operands[LOAD_MASK], owners, count) : NULL;
     Node *first = simplify(context, PLUS(ramp->operands[RAMP_BASE], offset));
     return make_masked_load(context, load->operands[LOAD_BUFFER], mask, NODES(make_consecutive(context, first, count)));
 }
@@ -168,13 +211,17 @@ static Node *blend(const Widening *widening, Node *choice, Node *condition) {
     return SELECT(condition, then, widen_under(widening, NOT(condition), otherwise));
 }
 
-static bool gathers(const Widening *widening, Node *expression) {
-    Context *context = widening->lanes.context;
+static bool gathers(Context *context, Node *expression, Node *axis) {
     NodeList loads = loads_in(context, expression);
     LIST_FOR_EACH (load, &loads)
-        if (!stride_of(context, address_of(*load), widening->lanes.lane))
+        if (!stride_of(context, address_of(*load), axis))
             return true;
     return false;
+}
+
+bool has_slow_border(Context *context, const Node *choice, Node *axis) {
+    return gathers(context, choice->operands[CHOICE_ELSE], axis) &&
+           !gathers(context, choice->operands[CHOICE_THEN], axis);
 }
 
 Node *at_worst_end(Context *context, Node *comparison, Node *axis, Node *first, Node *last) {
@@ -207,12 +254,11 @@ static Node *in_all_lanes(const Widening *widening, Node *condition) {
 
 /* The condition under which a vector should take the first arm alone, with no mask; or NULL. */
 static Node *when_unmasked(const Widening *widening, Node *choice, Node *condition) {
-    bool has_slow_border =
-        gathers(widening, choice->operands[CHOICE_ELSE]) && !gathers(widening, choice->operands[CHOICE_THEN]);
-    if (!has_slow_border && (!widening->lanes.avoids_masks || widening->guarded || widening->lanes.mask))
+    bool is_slow = has_slow_border(widening->lanes.context, choice, widening->lanes.lane);
+    if (!is_slow && (!widening->lanes.avoids_masks || widening->guarded || widening->lanes.mask))
         return NULL;
     Node *inside = widening->guarded ? NULL : in_all_lanes(widening, choice->operands[CHOICE_CONDITION]);
-    return inside || !has_slow_border ? inside : vectorize_fold(widening->lanes.context, NODE_AND, condition);
+    return inside || !is_slow ? inside : vectorize_fold(widening->lanes.context, NODE_AND, condition);
 }
 
 static Node *widen_choice(const Widening *widening, Node *choice) {

@@ -30,6 +30,9 @@ Node *vectorize_store(const Lanes *lanes, Node *buffer, Node *address, Node *val
  * `x + lane < n` gives `x + last < n`. With the ends swapped, it is the likelier one. NULL if the ends say nothing. */
 Node *at_worst_end(Context *context, Node *comparison, Node *axis, Node *first, Node *last);
 
+/* Whether only the second arm of a choice has loads that must be gathered along the axis, as in a reflection. */
+bool has_slow_border(Context *context, const Node *choice, Node *axis);
+
 /* Combines the lanes of a vector, whose count is a power of two, into a scalar. */
 Node *vectorize_fold(Context *context, NodeKind combiner, Node *vector);
 

@@ -25,6 +25,7 @@ PRODUCTS = [
     (6, 700, 301),
     (50, 700, 301),
     (7, 9, 21),
+    (13, 8300, 19),
     (3, 0, 9),
 ]
 
@@ -71,6 +72,10 @@ IMAGES = {
     "softmax": ("R.nn.softmax(x)", lambda x: np.exp(x) / np.exp(x).sum(-1, keepdims=True)),
     "column_sums": ("R.sum(x, axis=2)", lambda x: x.sum(2)),
     "running_sums": ("R.cumsum(x, axis=2)", lambda x: x.cumsum(2)),
+    "sums_of_rows": ("R.sum(x, axis=3)", lambda x: x.sum(3)),
+    "small_windows": ("R.nn.max_pool2d(x, 3, padding=1)", lambda x: windows(x, 3, 1, -np.inf).max((4, 5))),
+    "concatenation": ("R.concat([x, R.exp(x)], axis=3)", lambda x: np.concatenate([x, np.exp(x)], 3)),
+    "dear_work": ("R.tanh(R.flip(x, axis=2))", lambda x: np.tanh(x[:, :, ::-1])),
     "transposition": ("R.permute_dims(x, [0, 1, 3, 2])", lambda x: x.swapaxes(2, 3)),
 }
 
@@ -78,10 +83,17 @@ IMAGES = {
 @pytest.mark.parametrize("name", IMAGES)
 def test_images(tenon, name):
     body, reference = IMAGES[name]
-    library = tenon.build(function(body, x=("n", 3, "h", "w")))
-    for height, width in [(1, 1), (3, 45), (29, 5), (67, 11), (17, 300)]:
+    library = tenon.build(function(body, x=("n", 3, "h", "w")), "--checked-all")
+    for height, width in [(1, 1), (3, 45), (29, 5), (67, 11), (17, 300), (8, 16), (15, 33), (2, 4101), (9, 1031)]:
         x = Random()(2, 3, height, width)
         assert_close(tenon.run(library, x)[0], reference(x), 1e-4, 1e-4)
+
+
+def test_softmax_of_few_long_rows_and_of_many_short_ones(tenon):
+    library = tenon.build(function("R.nn.softmax(x)", x=("m", "n")))
+    for shape in [(1, 40003), (2, 40003), (1, 5), (67, 10), (65, 3), (0, 9)]:
+        x = Random()(*shape)
+        assert_close(tenon.run(library, x)[0], np.exp(x) / np.exp(x).sum(-1, keepdims=True), 1e-4, 1e-7)
 
 
 @pytest.mark.parametrize("shape", [("h", "w"), (35, 50), (16, 9)])

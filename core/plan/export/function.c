@@ -73,7 +73,13 @@ static Node *task_digits(KernelBuilder *kernel, Node *extents, Node *number) {
     return digits;
 }
 
-/* The last block steps back over its neighbour if the length of a run is fixed, and is cut short otherwise. */
+/* Whether a run is sure to have a whole block. Short rows go several at a time only if there are many. */
+static bool fits_in_run(const Group *group) {
+    return !group->block_rows->variables ? group->blocked->kind == NODE_INTEGER
+                                         : group->block_rows->kind == NODE_SELECT;
+}
+
+/* The last block steps back over its neighbour if it can, and is cut short otherwise. */
 static void place_task(KernelBuilder *kernel) {
     Context *context = kernel->graph->context;
     const Group *group = kernel->group;
@@ -83,7 +89,7 @@ static void place_task(KernelBuilder *kernel) {
     Node *counts = MAKE(context, NODE_LIST, count_runs(context, group), count_blocks_in_run(kernel));
     Node *digits = task_digits(kernel, counts, kernel->task);
     Node *start = TIMES(item_of(digits, 1), block);
-    if (group->blocked->kind == NODE_INTEGER && block->kind == NODE_INTEGER) {
+    if (fits_in_run(group)) {
         start = LEAST(start, MINUS(group->blocked, block));
     } else {
         Node *left = MINUS(group->blocked, start);
@@ -225,8 +231,8 @@ static Node *loop_over_tasks(const KernelBuilder *kernel, Node *body) {
     LIST_FOR_EACH (member, &kernel->group->members)
         cycles = PLUS(cycles, count_cycles(context, machine, (*member)->stage));
     /* Threads would also have to pass a recurrent state to each other on every step. */
-    return make_shared_loop(context, kernel->task,
-                            group_last(kernel->group)->traits.is_gate ? TIMES(cycles, 0.5) : cycles, body);
+    return make_shared_loops(context, &kernel->task, 1,
+                             group_last(kernel->group)->traits.is_gate ? TIMES(cycles, 0.5) : cycles, body);
 }
 
 static Node *export_body(KernelBuilder *kernel) {

@@ -30,6 +30,13 @@ static bool has_short_run(Context *context, const Node *reduce, Node *load) {
     return false;
 }
 
+/* Whether the load's vectors are runs of memory, or for a window with a short stride, are picked from such runs. */
+static bool runs_along_taps(Context *context, const Node *stage, Node *load, Node *vector) {
+    Node *step = stride_of(context, address_of(load), vector);
+    int64_t longest = stage_dot(stage) ? 1 : LONGEST_SHUFFLED_STRIDE;
+    return node_is(step, NODE_INTEGER) && step->value.integer >= 1 && step->value.integer <= longest;
+}
+
 /* Larger is further out. Loops follow the load's strides, with two exceptions. */
 static double loop_rank(Context *context, const Node *stage, Node *load, Node *axis) {
     Node *vector = stage_plan(stage, PLAN_VECTOR), *stride = stride_of(context, address_of(load), axis);
@@ -37,7 +44,7 @@ static double loop_rank(Context *context, const Node *stage, Node *load, Node *a
         return -1;
     /* A tap that moves along the vectors shares no loads with its neighbours, so it goes outermost. That leaves the
      * innermost place to one whose loads neighbouring rows share. */
-    if (!stride || (node_is_integer(stride, 1) && is_contiguous(context, load, vector)))
+    if (!stride || (node_is_integer(stride, 1) && runs_along_taps(context, stage, load, vector)))
         return INFINITY;
     /* A product's innermost loop should be long. */
     Product product;

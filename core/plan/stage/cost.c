@@ -175,13 +175,14 @@ Node *count_cycles(Context *context, const Machine *machine, const Node *stage) 
     return TIMES(each, CAST(real, results));
 }
 
-Node *make_shared_loop(Context *context, Node *axis, Node *cycles, Node *body) {
-    Node *is_small = LESS(cycles, PARALLEL_CYCLES);
-    if (!cycles->variables)
-        return make_loop(context, node_is_integer(evaluate_scalar(context, is_small), 1) ? LOOP_SERIAL : LOOP_PARALLEL,
-                         axis, body);
-    Node *one = make_index(context, 1), *count = axis_extent(axis);
-    Node *share = make_axis(context, "share", SELECT(is_small, one, count));
-    Node *trips = make_for(context, LOOP_SERIAL, axis, share, SELECT(is_small, count, one), body);
-    return make_loop(context, LOOP_PARALLEL, share, trips);
+Node *make_shared_loops(Context *context, Node *const *axes, size_t count, Node *cycles, Node *body) {
+    for (size_t i = count; i-- > 1;)
+        body = make_loop(context, LOOP_SERIAL, axes[i], body);
+    Node *tasks = SELECT(LESS(cycles, PARALLEL_CYCLES), 1, CAST(DTYPE_INDEX, TIMES(cycles, 1.0 / SMALLEST_GRAIN)));
+    tasks = cycles->variables ? tasks : evaluate_scalar(context, tasks);
+    if (node_is_integer(tasks, 1))
+        return make_loop(context, LOOP_SERIAL, axes[0], body);
+    Node *annotations = make_entry(context, NULL, ANNOTATION_SHARED_LOOPS, make_index(context, (int64_t)count));
+    return node_with(context, make_loop(context, LOOP_PARALLEL, axes[0], body), FOR_ANNOTATIONS,
+                     make_entry(context, annotations, ANNOTATION_MOST_TASKS, tasks));
 }
