@@ -49,6 +49,15 @@ def mamba():
     return hub.MambaModel(hub.MambaConfig(vocab_size=4000, hidden_size=256, num_hidden_layers=2, use_cache=False))
 
 
+def encodec():
+    codec = hub.EncodecModel(hub.EncodecConfig())
+    return torch.nn.Sequential(codec.encoder, codec.decoder)
+
+
+def mobilebert():
+    return hub.MobileBertModel(hub.MobileBertConfig(vocab_size=4000, num_hidden_layers=6))
+
+
 def denoiser():
     inputs = torch.randn(2, 4, 32, 32), torch.tensor([10.0, 500]), torch.randn(2, 77, 192)
     return networks.Denoiser(), inputs, (IMAGE, BATCH, BATCH)
@@ -69,16 +78,21 @@ ARCHITECTURES = {
     "densenet": lambda: (models.densenet121(), image(), BATCH),
     "detector": lambda: (networks.Detector(), image(320), IMAGE),
     "efficientnet": lambda: (models.efficientnet_b0(), image(), BATCH),
+    "encodec": lambda: (encodec(), torch.randn(1, 1, 24000), BATCH),
     "experts": lambda: (
         torch.nn.Sequential(networks.Experts(), networks.Experts()),
         torch.randn(1, 128, 256),
         SEQUENCE,
     ),
+    "ghostnet": lambda: (timm.create_model("ghostnet_100"), image(), BATCH),
     "inception": lambda: (models.googlenet(aux_logits=False, init_weights=False, transform_input=True), image(), BATCH),
     "levit": lambda: (timm.create_model("levit_128s"), image(), BATCH),
     "mamba": lambda: (mamba(), tokens(32), BATCH),
+    "maxvit": lambda: (timm.create_model("maxvit_pico_rw_256"), image(256), FIXED),
+    "mobilebert": lambda: (mobilebert(), tokens(), SEQUENCE),
     "mobilevit": lambda: (timm.create_model("mobilevit_xs"), image(256), FIXED),
     "modernbert": lambda: (modernbert(), tokens(300), SEQUENCE),
+    "raft": lambda: (networks.Flow(), torch.randn(1, 6, 128, 160), FIXED),
     "recommender": recommender,
     "regnet": lambda: (models.regnet_y_400mf(), image(), BATCH),
     "segformer": lambda: (hub.SegformerForSemanticSegmentation(hub.SegformerConfig(num_labels=19)), image(256), IMAGE),

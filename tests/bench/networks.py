@@ -3,6 +3,7 @@
 import torch
 from torch import nn
 from torch.nn import functional
+from torchvision.models import optical_flow
 
 
 def convolution(inputs, outputs, size=1, stride=1):
@@ -176,3 +177,14 @@ class Recommender(nn.Module):
         features = torch.stack([dense, *(table(bags[:, i]).sum(1) for i, table in enumerate(self.tables))], 1)
         products = features @ features.transpose(1, 2)
         return self.top(torch.cat([dense, products[:, self.pairs[0], self.pairs[1]]], 1))
+
+
+class Flow(nn.Module):
+    """RAFT between two frames, which come as one tensor."""
+
+    def __init__(self):
+        super().__init__()
+        self.raft = optical_flow.raft_small()
+
+    def forward(self, frames):
+        return self.raft(*frames.chunk(2, 1), num_flow_updates=4)[-1]
