@@ -192,6 +192,9 @@ void arrange_attention(Graph *graph, Value *value);
 Node *guess_typical_sizes(Context *context, Node *function);
 Node *size_with_typical(Context *context, const Node *variable, int64_t typical); /* A new variable. */
 
+/* named_sizes.c: the same for the sizes that a BIND names, from their expressions. */
+Node *guess_named_sizes(Context *context, Node *function);
+
 /* layout/codes.c. A product has unpacked `codes` from a quantized weight, `per_byte` neighbours along the channel from
  * each byte. They equal `stored`, which loads from one new constant. Both are int32. */
 void note_stored_codes(Graph *graph, Node *channel, Node *codes, Node *stored, int per_byte);

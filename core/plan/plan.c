@@ -72,7 +72,9 @@ static Map find_callees(Context *context, const Node *module) {
 }
 
 static Node *guess_sizes(void *state, Node *node) {
-    return node->kind == NODE_FUNCTION ? guess_typical_sizes(state, node) : node->kind == NODE_PRIM_FUNC ? node : NULL;
+    if (node->kind == NODE_FUNCTION)
+        return guess_named_sizes(state, guess_typical_sizes(state, node));
+    return node->kind == NODE_PRIM_FUNC ? node : NULL;
 }
 
 /* Of an earlier attempt, it knows only the weights. */

@@ -25,14 +25,35 @@ static Node *tidy_power(Node *power) {
     return power;
 }
 
+/* The reciprocal of a division's constant divisor; 0 if it has none that is a normal float. */
+static double reciprocal_of(const Node *division) {
+    const Node *divisor = division->kind == NODE_DIVIDE ? division->operands[BINARY_RIGHT] : NULL;
+    if (!node_is(divisor, NODE_FLOAT) || divisor->dtype.bits < 32 || !isnormal((float)divisor->value.real))
+        return 0;
+    return isnormal((float)(1 / divisor->value.real)) ? 1 / divisor->value.real : 0;
+}
+
 /* Only a power of two has an exact reciprocal. */
 static Node *tidy_division(Node *division) {
-    Node *divisor = division->operands[BINARY_RIGHT];
-    if (divisor->kind != NODE_FLOAT || divisor->dtype.bits < 32 || !isnormal((float)divisor->value.real) ||
-        !isnormal((float)(1 / divisor->value.real)))
-        return division;
-    bool is_exact = fabs(frexp(divisor->value.real, &(int){0})) == 0.5;
-    return is_exact ? TIMES(division->operands[BINARY_LEFT], 1 / divisor->value.real) : division;
+    double reciprocal = reciprocal_of(division);
+    bool is_exact = fabs(frexp(reciprocal, &(int){0})) == 0.5;
+    return is_exact ? TIMES(division->operands[BINARY_LEFT], reciprocal) : division;
+}
+
+/* GELU's `erf(x / sqrt(2))`. The product may differ from the quotient in its last bit. But erf never amplifies that,
+ * and its own formula in float32 is a few such bits off. */
+static Node *tidy_erf(Node *erf) {
+    Node *division = argument_of(erf, 0);
+    double reciprocal = erf->dtype.bits == 32 ? reciprocal_of(division) : 0;
+    return reciprocal ? MATH(ERF, TIMES(division->operands[BINARY_LEFT], reciprocal)) : erf;
+}
+
+static Node *tidy_intrinsic(Node *call) {
+    switch (call->value.integer) {
+    case INTRINSIC_POW: return tidy_power(call);
+    case INTRINSIC_ERF: return tidy_erf(call);
+    default: return call;
+    }
 }
 
 static Node *join_guards(Node *outer) {
@@ -51,7 +72,7 @@ static Node *tidy_node(void *state, Node *node) {
     if (folded)
         return folded;
     switch (node->kind) {
-    case NODE_INTRINSIC: return node->value.integer == INTRINSIC_POW ? tidy_power(node) : node;
+    case NODE_INTRINSIC: return tidy_intrinsic(node);
     case NODE_MULTIPLY: return is_real(node->operands[BINARY_RIGHT], 1) ? node->operands[BINARY_LEFT] : node;
     case NODE_DIVIDE: return tidy_division(node);
     case NODE_IF_THEN_ELSE: return join_guards(node);

@@ -1,5 +1,6 @@
 """Models whose data movement once led the planner to slow kernels: each is right, and its plan has the intended form."""
 
+import json
 import re
 
 import numpy as np
@@ -52,3 +53,28 @@ def test_a_product_after_an_enlarged_image_keeps_whole_tiles(tenon):
     model = onnx_model(nodes, inputs, {"w": random(64, 32), "scales": np.float32([1, 2, 2, 1])})
     assert_agrees(tenon, model, inputs)
     assert not re.search(r"T\.stage\(T\.int64\(2\), .*plan=\{\"dot\"", plan_of(tenon, model))
+
+
+def test_a_weight_that_layers_share_is_packed_by_the_build(tenon):
+    """As in ALBERT. The packed copies are equal, and so do not swell the library."""
+    random = Random()
+    nodes = " ".join(f"h{i} = MatMul(x{i}, w) x{i + 1} = Tanh(h{i})" for i in range(6))
+    model = onnx_model(nodes, {"x0": random(64, 512)}, {"w": random(512, 512) / 20}, outputs="x6")
+    tenon.build(save_onnx(tenon, model), "--report", "report.json")
+    units = json.loads((tenon.folder / "report.json").read_text())["unit_list"]
+    assert {unit["name"] for unit in units} == {"matmul", "main"}
+
+
+def test_a_named_size_is_as_long_as_its_expression(tenon):
+    """Two lengths that may broadcast give the sum a length with a name. Only a long signal is worth transforming."""
+    random = Random()
+    nodes = """
+        long = Resize<mode="nearest", coordinate_transformation_mode="asymmetric", nearest_mode="floor">(a, , scales)
+        sum = Add(long, b)
+        y = Conv<pads=[9, 9], dilations=[3]>(sum, w)
+    """
+    inputs = {"a": random(1, 96, 5), "b": random(1, 96, 100)}
+    weights = {"w": random(96, 96, 7) / 25, "scales": np.float32([1, 1, 20])}
+    model = onnx_model(nodes, inputs, weights, shapes={"a": "1,96,n", "b": "1,96,m"})
+    assert_agrees(tenon, model, inputs)
+    assert "lines" in tenon("build", save_onnx(tenon, model), "--emit", "tir", "-o", "-").stdout

@@ -4,6 +4,7 @@
  *
  *     x @ packed(w), y @ packed(w.T)   becomes   x @ w, y @ w.T */
 #include "core/ir/make.h"
+#include "core/ir/stream.h"
 #include "core/ir/tensor.h"
 #include "core/ir/walk.h"
 #include "core/plan/graph.h"
@@ -31,9 +32,10 @@ typedef struct {
 
 typedef struct {
     Graph *graph;
-    Map accounts; /* By WeightUsage. */
-    Map forms;    /* By node. */
-    Map counted;  /* The keys of those that the library holds. */
+    Map accounts;           /* By WeightUsage. */
+    Map forms;              /* By node. */
+    Map counted;            /* The keys of those that the library holds. */
+    Map functions, streams; /* The first function of each structure: by any of them, and by their stream. */
     LIST(WeightAccount *) listed;
 } WeightLedger;
 
@@ -55,6 +57,20 @@ static WeightAccount *account_of(WeightLedger *ledger, Node *constant) {
     return account;
 }
 
+/* The first function met that has the same structure. Layers that share a weight each pack it with one of their own,
+ * and the library holds the result once. */
+static Node *first_alike(WeightLedger *ledger, Node *function) {
+    Node *first = map_get(&ledger->functions, function);
+    if (first)
+        return first;
+    Bytes bytes = stream_write(ledger->graph->context, function, STREAM_BARE).bytes;
+    first = map_get_bytes(&ledger->streams, bytes.data, bytes.size);
+    if (!first)
+        map_put_bytes(&ledger->streams, bytes.data, bytes.size, first = function);
+    map_put(&ledger->functions, function, first);
+    return first;
+}
+
 static StoredForm form_of(WeightLedger *ledger, Node *tensor) {
     Context *context = ledger->graph->context;
     if (tensor->kind == NODE_CONSTANT)
@@ -64,7 +80,7 @@ static StoredForm form_of(WeightLedger *ledger, Node *tensor) {
         return *known;
     StoredForm form = {0};
     NodeList parts = {0};
-    LIST_PUSH(context->arena, &parts, tensor->operands[FOLD_FUNCTION]);
+    LIST_PUSH(context->arena, &parts, first_alike(ledger, tensor->operands[FOLD_FUNCTION]));
     for (size_t i = FOLD_ARGUMENTS; i < tensor->count; i++) {
         StoredForm part = form_of(ledger, tensor->operands[i]);
         LIST_PUSH(context->arena, &parts, part.key);
@@ -118,7 +134,7 @@ static WeightAccount *find_most_swollen(const WeightLedger *ledger) {
 
 bool limit_swelling(Context *context, SharedPlan *shared, Node *planned) {
     Map empty = {.arena = context->arena};
-    WeightLedger ledger = {&(Graph){context, .shared = shared}, empty, empty, empty, {0}};
+    WeightLedger ledger = {&(Graph){context, .shared = shared}, empty, empty, empty, empty, empty, {0}};
     node_walk(context, planned, charge_form, &ledger);
     double stored = 0, allowed = SPARE_BYTES;
     LIST_FOR_EACH (account, &ledger.listed) {

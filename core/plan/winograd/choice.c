@@ -21,8 +21,8 @@ static const double SPARE_SHARE = 0.28, GAP_BYTES = 1.4e6, SMALL_BYTES = 3e6, SM
 /* In multiply-adds, or what takes as long: fetching a weight, and transforming an element of an image or a filter. */
 static const double FETCH_COST = 9, IMAGE_COST = 7, FILTER_COST = 5, EXACT_FILTER_COST = 12;
 
-/* Likewise, for copying an element of a folded image or of its result. */
-static const double FOLDING_COST = 10;
+/* Likewise, for the further passes over an element of a folded image or of its result. */
+static const double FOLDING_COST = 30;
 
 /* A method must beat the direct convolution clearly. */
 static const double DIRECT_BONUS = 0.8;

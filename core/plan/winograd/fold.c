@@ -13,10 +13,11 @@
 #include "core/ir/walk.h"
 #include "core/plan/winograd/convolution.h"
 
-/* A variable for a size. A kernel's key holds the guess at it, so that is made from `like`, which has no dilation. */
-static Node *name_size(const Convolution *convolution, const char *name, Node *size, Node *like) {
+enum { TYPICAL_ROWS = 256 };
+
+/* A variable for a size. A kernel's key holds the guess at it, which therefore must not depend on the dilation. */
+static Node *name_size(const Convolution *convolution, const char *name, Node *size, int64_t typical) {
     Context *context = convolution->graph->context;
-    int64_t typical = estimate_size(context, like);
     Node *key = MAKE(context, NODE_LIST, make_string(context, name), size, make_index(context, typical));
     Node *variable = map_get(convolution->named_sizes, key);
     if (!variable) {
@@ -43,13 +44,13 @@ static void count_lines_and_rows(Convolution *folded, const Convolution *old) {
     bool has_names = old->named_sizes && axis_extent(old->positions[0])->variables;
     Node *lines = simplify(context, make_product(context, shape_of_lines(old)));
     if (has_names)
-        lines = name_size(old, "lines", lines, count_points(context, old->outer));
+        lines = name_size(old, "lines", lines, estimate_size(context, count_points(context, old->outer)));
     folded->outer = MAKE(context, NODE_LIST, graph_axis(old->graph, "line", 0, lines));
     for (size_t side = 0; side < 2; side++) {
         Node *length = axis_extent(old->positions[side]);
         Node *rows = simplify(context, CEILING_QUOTIENT(length, old->dilations[side]));
         if (has_names && rows->variables)
-            rows = name_size(old, "rows", rows, length);
+            rows = name_size(old, "rows", rows, TYPICAL_ROWS);
         folded->positions[side] = graph_axis(old->graph, "row", side, rows);
         folded->dilations[side] = 1;
         folded->dimensions[side] = LOAD_INDICES + 1 + (int)side;
