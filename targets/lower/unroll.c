@@ -1,19 +1,30 @@
 /* Writes out each trip of a loop that is marked as unrolled, with the loop's variable folded into it. A loop that
- * would grow too large, has no constant length, or is left early stays a loop. */
+ * would grow too large, has no constant length, is left early, or allocates a large buffer stays a loop. */
 #include "targets/lower/common.h"
 #include "targets/lower/lower.h"
 
-enum { MOST_UNROLLED_NODES = 20000 };
+enum { MOST_UNROLLED_NODES = 20000, MOST_UNROLLED_ELEMENTS = 1024 };
+
+/* Each trip's copy of a buffer would live until the last trip ends. */
+static WalkStep find_large_buffer(void *state, Node *node) {
+    (void)state;
+    if (node->kind != NODE_ALLOCATE)
+        return is_statement(node) ? WALK_CONTINUE : WALK_PRUNE;
+    const Node *size = item_of(buffer_shape(node->operands[ALLOCATE_BUFFER]), 0);
+    return size->kind == NODE_INTEGER && size->value.integer <= MOST_UNROLLED_ELEMENTS ? WALK_PRUNE : WALK_ABORT;
+}
 
 static bool can_unroll(Context *context, Node *body, const Node *trips) {
     return trips->kind == NODE_INTEGER && trips->value.integer <= MOST_UNROLLED_NODES / statement_size(context, body) &&
-           !body_cuts_trip(context, body);
+           !body_cuts_trip(context, body) && node_walk(context, body, find_large_buffer, NULL);
 }
 
 /* An inner loop that has been unrolled is a SEQUENCE, and what that binds outlasts it. */
 static void list_bound(Context *context, Node *statement, NodeList *variables) {
     if (statement->kind == NODE_BIND)
         LIST_PUSH(context->arena, variables, statement->operands[BIND_VARIABLE]);
+    if (statement->kind == NODE_ALLOCATE)
+        LIST_PUSH(context->arena, variables, statement->operands[ALLOCATE_BUFFER]->operands[BUFFER_DATA]);
     if (statement->kind == NODE_SEQUENCE)
         NODE_FOR_EACH (item, statement)
             list_bound(context, *item, variables);

@@ -13,6 +13,8 @@ from harness.products import BOUNDS, codes
 
 FIRST, _, END = os.environ.get("TENON_TEST_PRODUCTS", "24").rpartition("..")
 CPUS = ["native"] * 4 + ["generic"] + ["x86-64-v2", "x86-64-v2,alderlake"] * (platform.machine() == "x86_64")
+SIDES = {1: [23, 100, 517, "n", "n"], 2: [9, 10, 14, 23, "n"], 3: [9, 10, 14]}
+TAPS = {1: [1, 2, 3, 5, 7, 11], 2: [1, 2, 3, 5], 3: [1, 2, 3]}
 EXACT = 1e-5  # The plain build rounds each term, where the other sums integers.
 
 
@@ -26,7 +28,7 @@ class Product:
         self.precision = self.pick(["float32", *BOUNDS])
         self.weight_form = self.pick([self.tensor_codes, self.column_codes, self.column_codes, self.block_codes])
         self.input_dtype = self.pick(["uint8", "int8", "float32"])
-        if self.precision != "float32" and self.random.random() < 0.7:
+        if self.random.random() < 0.6:
             self.weight_form, self.input_dtype = self.reals, "float32"
         product = self.pick([self.matrices, self.convolution, self.convolution, self.transposed_convolution])()
         self.result = self.pick(["{}", "{}", "R.nn.relu({})", 'R.const(0.5, "float32") * {}']).format(product)
@@ -87,15 +89,15 @@ class Product:
         """Its sides, and the options that go with them."""
         if self.random.random() < 0.4:
             return [3] * rank, "padding=1"
-        sides = [self.pick([1, 2, 3, 5][: 6 - rank]) for _ in range(rank)]
+        sides = [self.pick(TAPS[rank]) for _ in range(rank)]
         strides, dilation = ([self.pick([1, 1, 2]) for _ in sides] for _ in range(2))
         padding = [self.pick([side - 1, side // 2, 0]) for side in sides * 2]
         return sides, f"strides={strides}, dilation={dilation}, padding={padding}"
 
     def image(self, rank):
         groups = self.pick([1, 1, 1, 1, 2, 24])
-        widths = [1, 2, 5] if groups > 2 else [1, 3, 4, 10, 32, 64, 72, 130][: 10 - 2 * rank + 2 * (rank == 2)]
-        sides = [self.pick([9, 10, 14, 23, "n"][: 7 - rank * rank // 2]) for _ in range(rank)]
+        widths = [1, 2, 5] if groups > 2 else [1, 3, 4, 10, 32, 64, 72, 130][: 4 if rank == 3 else 8]
+        sides = [self.pick(SIDES[rank]) for _ in range(rank)]
         return groups, self.pick(widths), self.pick(widths), sides
 
     def convolution(self):
@@ -150,7 +152,7 @@ def test_product_equals_plain(tenon, seed):
     bound = product.choose_bound()
     tuned = tenon.build(product.script(), *options, name="libtuned.so", weights=bound)
     plain = tenon.build(product.script(), "--plain", name="libplain.so", weights=bound)
-    for n in [9, 21][: 1 + ("n" in product.input)]:
+    for n in [21, 66][: 1 + ("n" in product.input)]:
         passed = [array for name, array in ({"x": product.argument(n)} | product.weights).items() if name not in bound]
         (got,), (wanted,) = (tenon.run(library, *passed) for library in (tuned, plain))
         # The largest error shows a wrong edge, which would vanish in a mean.

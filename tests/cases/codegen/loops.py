@@ -126,3 +126,24 @@ class Ranges:
         for i in T.vectorized(4):
             if i < n:
                 A[2 // n, i] = 7
+
+
+# part: unrolled_buffers
+# run: unrolled_buffers(np.zeros((3, 3), "int64")) -> [[299999, 300000, 300001], [999, 2000, 3001], [7, 8, 9]]
+@T.prim_func
+def unrolled_buffers(B: T.Buffer((3, 3), "int64")):
+    for i in T.unroll(3):
+        large = T.alloc_buffer((300000,), "int64")
+        for j in range(300000):
+            large[j] = i + j
+        B[0, i] = large[299999]
+    for i in T.unroll(3):
+        growing = T.alloc_buffer((1000 * (i + 1),), "int64")
+        for j in range(1000 * (i + 1)):
+            growing[j] = i + j
+        B[1, i] = growing[1000 * i + 999]
+    for i in T.unroll(3):
+        small = T.alloc_buffer((8,), "int64")
+        for j in range(8):
+            small[j] = i + j
+        B[2, i] = small[7]
