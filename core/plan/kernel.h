@@ -91,8 +91,8 @@ Node *at_first_point(Context *context, Node *expression, const Node *axes);
 /* How many distinct FLOOR_DIVIDEs and FLOOR_MODULOs an expression has. */
 int count_divisions(Context *context, Node *expression);
 
-/* Whether data can make a stage or a statement fail: it has a REQUIRE, or a division of integers that may be by zero.
- */
+/* Whether data can make a stage or a statement fail. That is so if it has a REQUIRE, or divides integers by what may be
+ * zero. */
 bool may_fail(Node *code);
 
 /* The distinct LOADs in an expression. */

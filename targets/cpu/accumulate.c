@@ -255,7 +255,7 @@ static void emit_transfer(const Accumulation *sum, Node *to, Node *from, bool ad
     }
 }
 
-/* The same for all cells of buffers that are to lie in memory, which indexing them by a variable sees to. */
+/* The same for all cells, in a loop. Its variable index keeps both buffers out of the registers. */
 static Node *transfer_in_memory(Context *context, Node *to, Node *from, bool adds, int lanes) {
     Node *vector = make_axis(context, "vector", QUOTIENT(item_of(buffer_shape(to), 0), lanes));
     Node *cell = make_consecutive(context, TIMES(vector, lanes), lanes), *old = LOAD(to, cell);
@@ -360,6 +360,13 @@ static Node *guard_of(const Schedule *schedule) {
     return node_uses(schedule->context, guard, item_of(axes, 0)) ? guard : NULL;
 }
 
+/* Whether a product's sums must be converted or scaled after each block, before they are added up. */
+static bool has_scaled_blocks(const Schedule *schedule, const Node *term) {
+    const Product *product = schedule->product;
+    bool is_converted = !dtype_equal(term->dtype, schedule->reduce->dtype) || sums_in_halves(schedule);
+    return product && (product->scale || product->offset || is_converted);
+}
+
 Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *statements) {
     Context *context = schedule->context;
     /* The extents may depend on the stage's axes, but not on those that differ among the points. */
@@ -376,8 +383,7 @@ Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *s
     sum.steps = choose_steps(&sum);
     sum.registers = make_registers(context, sum.source->dtype, (int64_t)points->count * sum.chains * schedule->lanes);
     LIST_PUSH(context->arena, statements, MAKE(context, NODE_ALLOCATE, sum.registers));
-    if (product && (product->scale || product->offset || !dtype_equal(sum.source->dtype, reduce->dtype) ||
-                    sums_in_halves(schedule)))
+    if (has_scaled_blocks(schedule, sum.source))
         return emit_scaled_blocks(&sum, statements);
     int64_t block = (int64_t)BLOCK_STEPS * step_width(schedule);
     Node *is_short = when_short(context, reduce, product ? DEEPEST_WHOLE_PRODUCT : block);

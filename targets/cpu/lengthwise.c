@@ -34,9 +34,10 @@ static bool can_sum_in_result(const Schedule *schedule) {
         if (!stride_of(context, address_of(stage), *axis))
             return false;
     DataType dtype = schedule->reduce->dtype;
-    return dtype_is_float(dtype) && dtype.bits >= 32 && dtype_equal(stage->operands[STAGE_BUFFER]->dtype, dtype) &&
-           is_contiguous(context, stage, schedule->column_axis) && !stage_plan(stage, PLAN_WHERE) &&
-           starts_afresh(context, schedule->reduce);
+    bool holds_sums =
+        dtype_is_float(dtype) && dtype.bits >= 32 && dtype_equal(stage->operands[STAGE_BUFFER]->dtype, dtype);
+    bool stores_whole_rows = is_contiguous(context, stage, schedule->column_axis) && !stage_plan(stage, PLAN_WHERE);
+    return holds_sums && stores_whole_rows && starts_afresh(context, schedule->reduce);
 }
 
 Node *when_to_go_lengthwise(const Schedule *schedule) {

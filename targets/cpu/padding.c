@@ -103,8 +103,10 @@ static Node *emit_testing(const PaddingGuard *guard, const InnerLoop *pass) {
 static bool can_discard_rows(const PaddingGuard *guard, const InnerLoop *pass) {
     Context *context = guard->schedule->context;
     Node *load = guard->choice->operands[CHOICE_THEN], *column = guard->schedule->column_axis;
-    if (!pass->sums.count || load->kind != NODE_LOAD || address_of(load)->summary ||
-        node_uses(context, guard->varying, guard->inner) || (column && node_uses(context, guard->choice, column)))
+    bool is_plain_load = load->kind == NODE_LOAD && !address_of(load)->summary;
+    bool varies_in_row =
+        node_uses(context, guard->varying, guard->inner) || (column && node_uses(context, guard->choice, column));
+    if (!pass->sums.count || !is_plain_load || varies_in_row)
         return false;
     Node *stride = stride_of(context, address_of(load), guard->inner);
     return node_is(stride, NODE_INTEGER) && stride->value.integer > 0;

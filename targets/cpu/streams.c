@@ -1,4 +1,4 @@
-/* A product with one strip of rows uses each weight once, so it waits for memory. A core fetches half as much again
+/* A product with one strip of rows uses each weight once, so it waits for memory. A core fetches 1.5 times as fast
  * from several places as from one, so such a tile takes panels that lie far apart. The next tile goes on where each of
  * them ended:
  *
@@ -11,8 +11,9 @@ enum { FEWEST_TILES = 8, FEWEST_WEIGHTS = 1 << 17 };
 static bool has_large_packed_matrix(const Schedule *schedule) {
     Context *context = schedule->context;
     const Product *product = schedule->product;
-    if (!product || !stage_plan(schedule->stage, PLAN_PANEL) || stage_plan(schedule->stage, PLAN_AHEAD) ||
-        schedule->selectors.count || schedule->branch || schedule->lanes == 1)
+    bool has_panels = product && stage_plan(schedule->stage, PLAN_PANEL) && !stage_plan(schedule->stage, PLAN_AHEAD);
+    bool has_plain_tiles = !schedule->selectors.count && !schedule->branch && schedule->lanes > 1;
+    if (!has_panels || !has_plain_tiles)
         return false;
     NODE_FOR_EACH (axis, stage_axes(schedule->stage))
         if (*axis != schedule->column_axis && node_uses(context, product->panel, *axis))

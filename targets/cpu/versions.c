@@ -167,9 +167,11 @@ static Node *emit_product(const Schedule *schedule, bool parallel) {
 }
 
 static bool is_plain_product(const Schedule *schedule) {
-    return schedule->product && schedule->product->dot == plain_dot() && schedule->lanes > 1 &&
-           reduce_axes(schedule->reduce)->count == 1 && !stage_plan(schedule->stage, PLAN_CODED) &&
-           !stage_plan(schedule->stage, PLAN_AHEAD) && !stage_plan(schedule->stage, PLAN_LAZY);
+    const Node *stage = schedule->stage;
+    if (!schedule->product || schedule->product->dot != plain_dot())
+        return false;
+    bool is_rewritten = stage_plan(stage, PLAN_CODED) || stage_plan(stage, PLAN_AHEAD) || stage_plan(stage, PLAN_LAZY);
+    return !is_rewritten && schedule->lanes > 1 && reduce_axes(schedule->reduce)->count == 1;
 }
 
 /* Tiles with two symbolic sides */

@@ -53,10 +53,11 @@ static Node *floor_by_power_of_two(bool wants_quotient, Node *a, int64_t divisor
 
 static Node *divide_integers(Context *context, NodeKind kind, Node *a, Node *b, OperandBounds bounds) {
     bool is_signed = a->dtype.code == TYPE_INT, wants_quotient = kind == NODE_DIVIDE || kind == NODE_FLOOR_DIVIDE;
-    bool floors =
-        (kind == NODE_FLOOR_DIVIDE || kind == NODE_FLOOR_MODULO) && is_signed && (bounds.a.low < 0 || bounds.b.low < 0);
+    bool may_be_negative = is_signed && (bounds.a.low < 0 || bounds.b.low < 0);
+    bool floors = may_be_negative && (kind == NODE_FLOOR_DIVIDE || kind == NODE_FLOOR_MODULO);
     int64_t least = bounds.b.low;
-    if (floors && least > 0 && least == bounds.b.high && !(least & (least - 1)) && !b->summary)
+    bool is_constant = least == bounds.b.high && !b->summary, is_power_of_two = least > 0 && !(least & (least - 1));
+    if (floors && is_constant && is_power_of_two)
         return floor_by_power_of_two(wants_quotient, a, least);
     if (least == 0 && bounds.b.high == 0)
         return make_require(context, FAILURE_DIVISION, make_bool(context, false), a);

@@ -149,8 +149,8 @@ static bool deserves_name(const EffectHoister *hoister, const Node *node, Node *
     if (value->kind == NODE_RAMP || value->kind == NODE_BROADCAST)
         return false;
     const Node *core = uncast(value);
-    return !is_short_offset(node) && core->count && core->kind != NODE_VARIABLE &&
-           (map_get(&hoister->shared, node) || value->depth > DEEPEST_TREE);
+    bool is_trivial = is_short_offset(node) || !core->count || core->kind == NODE_VARIABLE;
+    return !is_trivial && (map_get(&hoister->shared, node) || value->depth > DEEPEST_TREE);
 }
 
 /* A call may have written anywhere. */

@@ -18,8 +18,10 @@ enum { MOST_KEPT_LANES = 64 };
 /* Whether C has the value's type. */
 static bool is_kept(const Splitting *splitting, const Node *value) {
     int lanes = value ? value->dtype.lanes : 1;
-    return lanes <= 1 || (splitting->keeps_operators && lanes <= MOST_KEPT_LANES && !(lanes & (lanes - 1)) &&
-                          value->dtype.code != TYPE_HANDLE);
+    if (lanes <= 1)
+        return true;
+    bool has_usual_length = lanes <= MOST_KEPT_LANES && !(lanes & (lanes - 1));
+    return splitting->keeps_operators && has_usual_length && value->dtype.code != TYPE_HANDLE;
 }
 
 static Node *compute_lane(Splitting *splitting, const Node *node, int lane);
@@ -151,6 +153,7 @@ static Node *split_statement(Splitting *splitting, const Node *statement) {
     return make_sequence(context, LIST_ITEMS(&statements));
 }
 
+/* IS_NAN, ABS or COPYSIGN in terms of comparisons and bits. NULL for integers. */
 static Node *from_operators(Context *context, Node *node) {
     Node *a = argument_of(node, 0);
     if (node->value.integer == INTRINSIC_IS_NAN)

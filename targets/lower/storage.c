@@ -46,14 +46,16 @@ static int compare_candidates(const void *first, const void *second) {
     return a->bytes != b->bytes ? (a->bytes < b->bytes ? -1 : 1) : (a->order > b->order) - (a->order < b->order);
 }
 
-/* Registers are mostly no memory at all, and the host cannot reach what a GPU's frame gives. */
+/* Whether the buffer must be on the stack. Registers mostly take no memory at all. A GPU's frame gives device memory,
+ * which the host cannot reach. */
 static bool must_stay(const Node *allocation, const Lowering *lowering) {
     const Node *buffer = allocation->operands[ALLOCATE_BUFFER];
     return has_scope(buffer, SCOPE_REGISTERS) || has_scope(buffer, SCOPE_WORDS) ||
            (lowering->allocates_on_device && !has_scope(buffer, "global"));
 }
 
-/* A buffer that is allocated where it is declared counts as endless. */
+/* Buffers get their places in the order of `bytes`. That is 0 for one that must be on the stack, and INT64_MAX for one
+ * that must be allocated where it is declared. */
 static StackCandidate candidate_of(Node *allocation, size_t order, const Lowering *lowering) {
     const Node *bytes = bytes_of(allocation);
     if (bytes->kind != NODE_INTEGER)

@@ -112,8 +112,9 @@ static Node *load_shuffled(const Widening *widening, Node *load) {
                          : 0;
     int picks[MOST_WIDENED_LANES], count = widening->lanes.count;
     bool is_short = stride == -1 || (stride > 1 && stride <= LONGEST_SHUFFLED_STRIDE);
-    if (!is_short || count < FEWEST_SHUFFLED_LANES || count > MOST_WIDENED_LANES ||
-        (load->operands[LOAD_MASK] && !widening->lanes.masks_guards))
+    bool has_usual_lanes = count >= FEWEST_SHUFFLED_LANES && count <= MOST_WIDENED_LANES;
+    bool has_slow_mask = load->operands[LOAD_MASK] && !widening->lanes.masks_guards;
+    if (!is_short || !has_usual_lanes || has_slow_mask)
         return load;
     Node *runs[LONGEST_SHUFFLED_STRIDE];
     int run_count = (int)llabs(stride), last = stride < 0 ? 1 - count : (count - 1) * (run_count - 1);
@@ -181,10 +182,13 @@ static Node *widen_under(const Widening *widening, Node *condition, Node *expres
  * under 32 bits. */
 static bool is_padding(const Widening *widening, const Node *choice) {
     Node *load = choice->operands[CHOICE_THEN];
-    return load->kind == NODE_LOAD && load->dtype.bits >= 32 && !choice->operands[CHOICE_ELSE]->summary &&
-           !load->operands[LOAD_INDICES]->summary && widening->lanes.count > 1 &&
-           dtype_equal(load->operands[LOAD_INDICES]->dtype, DTYPE_INDEX) &&
-           node_is_integer(stride_of(widening->lanes.context, load->operands[LOAD_INDICES], widening->lanes.lane), 1);
+    if (load->kind != NODE_LOAD || choice->operands[CHOICE_ELSE]->summary)
+        return false;
+    Node *address = load->operands[LOAD_INDICES];
+    bool can_mask = load->dtype.bits >= 32 && widening->lanes.count > 1;
+    bool is_plain_address = !address->summary && dtype_equal(address->dtype, DTYPE_INDEX);
+    return can_mask && is_plain_address &&
+           node_is_integer(stride_of(widening->lanes.context, address, widening->lanes.lane), 1);
 }
 
 /* A masked load that touches nothing still takes hundreds of cycles if its page is not mapped. */

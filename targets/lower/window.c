@@ -1,3 +1,7 @@
+/* Moves the accesses of a buffer into a smaller one. With a window of 4 that starts at `4 * i`:
+ *
+ *     A[4 * i + j]    =>    shrunk[j]
+ */
 #include "targets/lower/window.h"
 
 #include "core/ir/notation.h"

@@ -21,13 +21,16 @@ static bool is_deep_product(Graph *graph, const Node *stage, const Product *prod
     Context *context = graph->context;
     Node *results = count_points(context, stage_axes(stage)),
          *depth = count_points(context, reduce_axes(product->reduce));
-    if (results->kind != NODE_INTEGER || depth->kind != NODE_INTEGER || stage_plan(stage, PLAN_CODED) ||
-        product->panel->kind != NODE_LOAD || graph_source(graph, product->panel)->is_constant)
+    bool has_fixed_sizes = results->kind == NODE_INTEGER && depth->kind == NODE_INTEGER;
+    bool is_computed = product->panel->kind == NODE_LOAD && !graph_source(graph, product->panel)->is_constant;
+    if (!has_fixed_sizes || !is_computed || stage_plan(stage, PLAN_CODED))
         return false;
     double bytes = estimate_distinct(context, stage_axes(stage), product->panel) * (double)depth->value.integer *
                    (double)dtype_bytes(product->panel->dtype);
-    return results->value.integer <= MOST_PRODUCT_RESULTS && depth->value.integer >= FEWEST_PRODUCT_TERMS &&
-           bytes > graph->machine->level2_bytes && is_contiguous(context, product->panel, product->column_axis) &&
+    bool is_deep = results->value.integer <= MOST_PRODUCT_RESULTS && depth->value.integer >= FEWEST_PRODUCT_TERMS;
+    if (!is_deep || bytes <= graph->machine->level2_bytes)
+        return false;
+    return is_contiguous(context, product->panel, product->column_axis) &&
            node_is_integer(when_to_pack_in_call(graph, stage, product->panel), 0);
 }
 

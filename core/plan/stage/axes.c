@@ -164,9 +164,10 @@ static bool can_merge(Context *context, Node *stage, Node *outer, Node *inner) {
     AxisPair pair = {context, outer, inner};
     const Dot *dot = stage_dot(stage);
     bool counts_terms = dot && dot->terms > 1 && inner == item_of(stage_reduce_axes(context, stage), -1);
-    return !counts_terms && stage_plan(stage, PLAN_VECTOR) != outer && !stage_plan(stage, PLAN_WHERE) &&
-           !node_uses(context, axis_extent(inner), outer) && steps_as_one(&pair, address_of(stage)) &&
-           node_walk(context, stage_value(stage), check_pair, &pair);
+    bool is_kept_by_plan = counts_terms || stage_plan(stage, PLAN_VECTOR) == outer || stage_plan(stage, PLAN_WHERE);
+    if (is_kept_by_plan || node_uses(context, axis_extent(inner), outer))
+        return false;
+    return steps_as_one(&pair, address_of(stage)) && node_walk(context, stage_value(stage), check_pair, &pair);
 }
 
 static Node *merge_pair(Context *context, Node *stage, Node *outer, Node *inner) {
