@@ -43,7 +43,9 @@ static WalkStep note_demand(void *state, Node *node) {
     case NODE_ALLOCATE: note_buffer(demand, node->operands[ALLOCATE_BUFFER]); break;
     case NODE_GLOBAL: note_callee(demand, node); break;
     case NODE_FOR: demand->has_parallel_loop |= node->value.integer == LOOP_PARALLEL; break;
-    case NODE_STAGE: demand->own_bytes += stage_attends(node) ? TENON_SCRATCH_BYTES : 0; break;
+    case NODE_STAGE:
+        demand->own_bytes += stage_attends(node) ? TENON_SCRATCH_BYTES : stage_plan(node, PLAN_PARTS) ? PARTS_BYTES : 0;
+        break;
     case NODE_BLOCK:
         NODE_FOR_EACH (buffer, node->operands[BLOCK_ALLOCATIONS])
             note_buffer(demand, *buffer);

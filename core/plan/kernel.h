@@ -17,6 +17,7 @@
 #define PLAN_DOT "dot"       /* For a product: the name of its instruction (product/product.h). */
 #define PLAN_CODED "coded"   /* Set if the planner has written the product's factors itself, and so their layout. */
 #define PLAN_AHEAD "ahead"   /* Of a product: a LIST of a flat LOAD and a count of elements, for each step to fetch. */
+#define PLAN_PARTS "parts"   /* Of a product: in how many parts to sum it, by its sizes. They fit PARTS_BYTES. */
 #define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
 #define PLAN_SKIPS "skips"   /* Set if the terms in which a factor is padding of zeros may be left out. */
 #define PLAN_BATCH \
@@ -34,6 +35,9 @@
 
 /* Below the first number of estimated cycles, work is not worth sharing among threads. No task has under the second. */
 enum { PARALLEL_CYCLES = 4000, SMALLEST_GRAIN = 400 };
+
+/* The scratch memory of a stage with PLAN_PARTS. */
+enum { PARTS_BYTES = 128 << 10 };
 
 /* This many independent sums hide the latency of an addition: two a cycle, each taking four. */
 enum { BUSY_ACCUMULATORS = 8 };

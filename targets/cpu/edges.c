@@ -98,9 +98,13 @@ static Node *emit_stepping_panel(const Schedule *schedule, Node *first_row, Node
     Node *binding = NULL, *first = step_back(context, start, schedule->column_axis, width, &binding);
     Node *stepped = make_sequence(context, NODES(binding, emit_whole_panel(schedule, first_row, first)));
     Node *fits = simplify(context, AT_LEAST(extent, width));
-    return schedule->has_whole_panel || node_is_integer(fits, 1)
-               ? stepped
-               : make_if(context, fits, stepped, emit_short_row(schedule, first_row));
+    if (schedule->has_whole_panel || node_is_integer(fits, 1))
+        return stepped;
+    if (!schedule->product || schedule->tile.vectors == 1)
+        return make_if(context, fits, stepped, emit_short_row(schedule, first_row));
+    /* The code for too few columns also takes a last panel of one vector. */
+    fits = AND(fits, GREATER(MINUS(extent, start), schedule->lanes));
+    return make_if(context, fits, stepped, emit_last_panel(schedule, first_row, start));
 }
 
 static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) {

@@ -17,7 +17,7 @@ enum {
     FEWEST_LENGTHWISE_COLUMNS = 128,
     SHORT_SPAN = 512, /* If the spans are all the tasks that there are. */
     LONG_SPAN = 2048,
-    AMPLE_BATCHES = 8,
+    AMPLE_BATCHES = 16,
 };
 
 typedef struct {
@@ -116,10 +116,10 @@ Node *emit_lengthwise(const Schedule *schedule) {
     NODE_FOR_EACH (axis, stage_axes(schedule->stage))
         if (*axis != schedule->column_axis && *axis != schedule->row_axis)
             LIST_PUSH(context->arena, &tasks, *axis);
-    int64_t others = least_size(context, count_points(context, make_list(context, LIST_ITEMS(&tasks))));
-    int64_t width = others >= AMPLE_BATCHES ? LONG_SPAN : SHORT_SPAN;
+    Node *others = count_points(context, make_list(context, LIST_ITEMS(&tasks)));
+    Node *width = SELECT(AT_LEAST(others, AMPLE_BATCHES), LONG_SPAN, SHORT_SPAN);
     Node *columns = axis_extent(schedule->column_axis);
-    Node *counter = make_axis(context, "span", count_pieces(context, columns, width));
+    Node *counter = make_axis(context, "span", simplify(context, CEILING_QUOTIENT(columns, width)));
     LIST_PUSH(context->arena, &tasks, counter);
     ColumnSpan span = {schedule, TIMES(counter, width), LEAST(TIMES(PLUS(counter, 1), width), columns),
                        LOAD(schedule->stage->operands[STAGE_BUFFER], address_of(schedule->stage))};

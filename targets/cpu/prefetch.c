@@ -6,11 +6,12 @@
 enum { STREAM_AHEAD_BYTES = 2048 };
 
 /* From the start of the panel in hand to the element that a step fetches. */
-static Node *distance_ahead(Context *context, const Node *steps, const Node *strips, int64_t width) {
+static Node *distance_ahead(Context *context, const Node *steps, const Node *strips, int64_t width, int64_t bytes) {
     Node *depth = count_points(context, steps), *count = GREATEST(count_points(context, strips), 1);
     Node *share = CEILING_QUOTIENT(make_index(context, width), count);
     Node *turn = PLUS(TIMES(point_number(context, strips), depth), point_number(context, steps));
-    return PLUS(TIMES(depth, width), TIMES(turn, share));
+    Node *lead = SELECT(EQUAL(count, 1), STREAM_AHEAD_BYTES / bytes, TIMES(depth, width));
+    return PLUS(lead, TIMES(turn, share));
 }
 
 Node *fetch_lines(Context *context, Node *load, Node *first, int64_t count) {
@@ -85,7 +86,8 @@ Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *pane
     int64_t width = integer_maximum(panel_width(schedule), stored) * product->dot->terms;
     int64_t sharers = count->kind == NODE_INTEGER ? count->value.integer : 2;
     Node *start = at_first_point(context, address_at(schedule, load, column), steps);
-    return fetch_lines(context, load, PLUS(start, distance_ahead(context, steps, strips, width)),
+    return fetch_lines(context, load,
+                       PLUS(start, distance_ahead(context, steps, strips, width, dtype_bytes(load->dtype))),
                        integer_ceiling_divide(width * dtype_bytes(load->dtype), CACHE_LINE * sharers));
 }
 

@@ -193,7 +193,7 @@ Node *emit_sweep(const Schedule *schedule, Node *first_row, Node *span) {
         if (inner.stage != schedule->stage)
             return emit_interior_and_border(&interior, &inner, padding);
     }
-    /* Beside dear work a loop's own cost is hidden, and not worth another copy of the code. */
+    /* Beside expensive work a loop's own cost is hidden, and not worth another copy of the code. */
     bool is_cheap = is_cheap_value(schedule);
     Schedule narrowest = *schedule;
     narrowest.tile.vectors = is_cheap ? 1 : schedule->tile.vectors;

@@ -2,6 +2,7 @@
  * stands in several versions, and the call picks one before any loop starts:
  *
  *     y[i, j] = sum(k: x[i, k] * w[k, j])     if j has one value:    dot products, with the vectors along k
+ *                                             elif k has many:       parts of the sum, each in one of these ways
  *                                             elif i has few:        passes along the rows of w (lengthwise.c)
  *                                             else:                  tiles
  *
@@ -11,7 +12,7 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
-enum { MOST_BROADCASTS = 2, SHORTEST_DOT = 32 };
+enum { MOST_BROADCASTS = 2, SHORTEST_DOT = 32, MOST_PARTS = 64 };
 
 typedef struct {
     Node *old, *replacement;
@@ -142,6 +143,37 @@ static Node *emit_one_column(const Schedule *plain, bool parallel) {
     return emit_dots(plain, stage, NULL, parallel);
 }
 
+/* Along the rows of the matrix, or in tiles. */
+static Node *emit_in_one_part(const Schedule *plain, bool parallel) {
+    Context *context = plain->context;
+    Node *goes_lengthwise = parallel ? when_to_go_lengthwise(plain) : make_bool(context, false);
+    return EITHER(context, goes_lengthwise, emit_lengthwise(plain), emit_tiled_stage(*plain, parallel));
+}
+
+/* Threads share out the depth, and a second stage adds up their results. */
+static Node *emit_in_parts(const Schedule *plain, Node *count) {
+    Context *context = plain->context;
+    Node *parts =
+        make_bounded(context, "parts", DTYPE_INDEX, make_index(context, 2), make_index(context, MOST_PARTS + 1));
+    Cut cut = {item_of(reduce_axes(plain->reduce), 0), parts, 1};
+    ReductionParts split = split_reduction(context, plain->stage, plain->reduce, cut);
+    DataType dtype = split.buffer->dtype;
+    Node *scratch = make_buffer(context, "parts", dtype,
+                                MAKE(context, NODE_SHAPE, make_index(context, PARTS_BYTES / dtype_bytes(dtype))));
+    Schedule partial =
+        choose_schedule(context, plain->machine, node_replace(context, split.partial, split.buffer, scratch));
+    Node *total = stage_with_dot(context, node_replace(context, split.total, split.buffer, scratch), NULL);
+    return make_sequence(
+        context, NODES(MAKE(context, NODE_BIND, parts, LEAST(count, MOST_PARTS)), MAKE(context, NODE_ALLOCATE, scratch),
+                       partial.product ? emit_in_one_part(&partial, true) : emit_tiled_stage(partial, true),
+                       emit_tiled_stage(choose_schedule(context, plain->machine, total), true)));
+}
+
+static Node *emit_wider(const Schedule *plain, bool parallel) {
+    Node *count = parallel ? stage_plan(plain->stage, PLAN_PARTS) : NULL, *whole = emit_in_one_part(plain, parallel);
+    return count ? make_if(plain->context, GREATER(count, 1), emit_in_parts(plain, count), whole) : whole;
+}
+
 /* The product of a matrix as it lies. */
 static Node *emit_unpacked(const Schedule *schedule, Node *packing, bool parallel) {
     Context *context = schedule->context;
@@ -151,9 +183,7 @@ static Node *emit_unpacked(const Schedule *schedule, Node *packing, bool paralle
     if (packing && node_is_integer(depth_stride(&plain, plain.product->panel), 1))
         return emit_dots(&plain, plain.stage, plain.row_axis, parallel);
     Node *has_one_column = when_one_column(&plain);
-    Node *goes_lengthwise = parallel ? when_to_go_lengthwise(&plain) : make_bool(context, false);
-    Node *wider = EITHER(context, goes_lengthwise, emit_lengthwise(&plain), emit_tiled_stage(plain, parallel));
-    return EITHER(context, has_one_column, emit_one_column(&plain, parallel), wider);
+    return EITHER(context, has_one_column, emit_one_column(&plain, parallel), emit_wider(&plain, parallel));
 }
 
 static Node *emit_product(const Schedule *schedule, bool parallel) {

@@ -72,12 +72,8 @@ LLVMValueRef emit_binary(LlvmEmitter *emitter, Node *node) {
     Node *a = node->operands[BINARY_LEFT], *b = node->operands[BINARY_RIGHT];
     LLVMValueRef left = emit_value(emitter, a), right = emit_value(emitter, b);
     int column = column_of(a->dtype);
-    if (node_is_in(node, KINDS_EXTREME)) {
-        LLVMValueRef extreme = emit_like_first(emitter, EXTREMES[node->kind][column], (LLVMValueRef[]){left, right}, 2);
-        /* LLVM would compute it again for each address that it rebuilds from a formula. */
-        bool is_in_addresses = emitter->has_nested_addresses && dtype_equal(node->dtype, DTYPE_INDEX);
-        return is_in_addresses ? LLVMBuildFreeze(emitter->builder, extreme, "") : extreme;
-    }
+    if (node_is_in(node, KINDS_EXTREME))
+        return emit_like_first(emitter, EXTREMES[node->kind][column], (LLVMValueRef[]){left, right}, 2);
     if (node_is_in(node, KINDS_COMPARISON))
         return column == FLOATING
                    ? LLVMBuildFCmp(emitter->builder, (LLVMRealPredicate)PREDICATES[node->kind][column], left, right, "")

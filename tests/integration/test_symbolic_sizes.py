@@ -16,7 +16,7 @@ def windows(x, size, stride, fill):
     return sliding_window_view(padded, (size, size), axis=(2, 3))[:, :, ::stride, ::stride]
 
 
-# One column, a few rows of a large matrix with and without tails, a packed matrix, and small or empty ones.
+# One column, a few rows of a large matrix with and without tails, a packed matrix, small, deep and empty ones.
 PRODUCTS = [
     (37, 700, 1),
     (1, 31, 1),
@@ -26,6 +26,9 @@ PRODUCTS = [
     (50, 700, 301),
     (7, 9, 21),
     (13, 8300, 19),
+    (1, 1500, 300),
+    (4, 1027, 2045),
+    (33, 9001, 65),
     (3, 0, 9),
 ]
 
@@ -107,6 +110,7 @@ def test_bytes_are_transposed(tenon, shape):
 TASKS = {
     "mean": ("R.mean(a, axis=1)", {"a": ("n", "m", 128)}, [(1, 4000, 128)]),
     "running_sums": ("R.cumsum(a, axis=0)", {"a": ("m", "n")}, [(200, 2000)]),
+    "one_symbolic_row": ("R.matmul(a, b)", {"a": ("m", "k"), "b": ("k", "n")}, [(1, 2048), (2048, 2048)]),
     "one_row": ("R.matmul(a, b)", {"a": (1, 2048), "b": (2048, 512)}, [(1, 2048), (2048, 512)]),
 }
 

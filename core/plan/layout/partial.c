@@ -8,6 +8,9 @@
 
 enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16, LONG_SUM = 1 << 18, LONGEST_PART = 1 << 14 };
 
+/* With that many, a large matrix is packed. */
+enum { FEWEST_ROWS_TO_PACK = 48 };
+
 /* Some microseconds, beside which one more kernel costs little. */
 enum { HEAVY_CYCLES = 8 * PARALLEL_CYCLES };
 
@@ -16,22 +19,43 @@ enum { FEWEST_PART_TERMS = 8, SMALLEST_PART_ELEMENTS = 1 << 14 };
 /* A product's parts must have far fewer results than its matrix has elements. */
 enum { MOST_PRODUCT_RESULTS = 1 << 13, FEWEST_PRODUCT_TERMS = 1 << 10, PRODUCT_PART_TERMS = 128 };
 
-/* A deep product whose matrix stays as it lies. A part of that fits the cache, or is at least read from end to end. */
-static bool is_deep_product(Graph *graph, const Node *stage, const Product *product) {
+/* The condition under which a product is deep, and its matrix stays as it lies. A part of that fits the cache, or is at
+ * least read from end to end. */
+static Node *when_deep(Graph *graph, const Node *stage, const Product *product) {
     Context *context = graph->context;
-    Node *results = count_points(context, stage_axes(stage)),
-         *depth = count_points(context, reduce_axes(product->reduce));
-    bool has_fixed_sizes = results->kind == NODE_INTEGER && depth->kind == NODE_INTEGER;
     bool is_computed = product->panel->kind == NODE_LOAD && !graph_source(graph, product->panel)->is_constant;
-    if (!has_fixed_sizes || !is_computed || stage_plan(stage, PLAN_CODED))
-        return false;
-    double bytes = estimate_distinct(context, stage_axes(stage), product->panel) * (double)depth->value.integer *
-                   (double)dtype_bytes(product->panel->dtype);
-    bool is_deep = results->value.integer <= MOST_PRODUCT_RESULTS && depth->value.integer >= FEWEST_PRODUCT_TERMS;
-    if (!is_deep || bytes <= graph->machine->level2_bytes)
-        return false;
-    return is_contiguous(context, product->panel, product->column_axis) &&
-           node_is_integer(when_to_pack_in_call(graph, stage, product->panel), 0);
+    if (!is_computed || stage_plan(stage, PLAN_CODED) || !is_contiguous(context, product->panel, product->column_axis))
+        return make_bool(context, false);
+    Node *depth = count_points(context, reduce_axes(product->reduce));
+    Node *elements = depth, *rows = make_index(context, 1);
+    NODE_FOR_EACH (axis, stage_axes(stage)) {
+        Node **count = node_uses(context, product->panel, *axis) ? &elements : &rows;
+        *count = TIMES(*count, axis_extent(*axis));
+    }
+    Node *is_large = GREATER(elements, graph->machine->level2_bytes / dtype_bytes(product->panel->dtype));
+    Node *has_few_results = AT_MOST(count_points(context, stage_axes(stage)), MOST_PRODUCT_RESULTS);
+    Node *is_deep = AND(AT_LEAST(depth, FEWEST_PRODUCT_TERMS), has_few_results);
+    return simplify(context, AND(AND(is_deep, is_large), LESS(rows, FEWEST_ROWS_TO_PACK)));
+}
+
+static Node *count_product_parts(Node *depth) {
+    return simplify(depth->context, GREATEST(CEILING_QUOTIENT(depth, PRODUCT_PART_TERMS), PARTS));
+}
+
+/* If only the call can tell whether a product is deep, its schedule makes the parts, in scratch memory. */
+static void leave_parts_to_schedule(Graph *graph, Value *value) {
+    Context *context = graph->context;
+    Product product;
+    if (!stage_is_rectangular(context, value->stage) || !stage_is_product(context, value->stage, &product) ||
+        reduce_axes(product.reduce)->count != 1)
+        return;
+    Node *is_deep = when_deep(graph, value->stage, &product);
+    if (!is_deep->variables || is_deep->summary)
+        return;
+    Node *results = GREATEST(count_points(context, stage_axes(value->stage)), 1);
+    Node *room = QUOTIENT(make_index(context, PARTS_BYTES / dtype_bytes(product.reduce->dtype)), results);
+    Node *count = LEAST(count_product_parts(count_points(context, reduce_axes(product.reduce))), room);
+    value->stage = stage_with_plan(context, value->stage, PLAN_PARTS, SELECT(is_deep, simplify(context, count), 1));
 }
 
 static bool has_few_results(Graph *graph, const Node *stage) {
@@ -53,7 +77,7 @@ static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     if (!stage_is_rectangular(context, stage))
         return false;
     if (stage_is_product(context, stage, &product))
-        return is_deep_product(graph, stage, &product);
+        return node_is_integer(when_deep(graph, stage, &product), 1);
     double cycles = estimate_cycles(context, graph->machine, stage);
     int64_t most_terms = bounds_of(context, count_points(context, reduce_axes(reduce))).high;
     if (has_few_results(graph, stage))
@@ -66,7 +90,7 @@ static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
 static Node *count_parts(Graph *graph, const Node *stage, Node *extent) {
     Context *context = graph->context;
     if (stage_is_product(context, stage, &(Product){0}))
-        return simplify(context, GREATEST(CEILING_QUOTIENT(extent, PRODUCT_PART_TERMS), PARTS));
+        return count_product_parts(extent);
     if (extent->kind == NODE_INTEGER || has_few_results(graph, stage))
         return simplify(context, GREATEST(CEILING_QUOTIENT(extent, LONGEST_PART), PARTS));
     Node *terms = count_points(context, stage_reduce_axes(context, stage));
@@ -77,7 +101,10 @@ static Node *count_parts(Graph *graph, const Node *stage, Node *extent) {
 Value *take_partial_reductions(Graph *graph, Value *value) {
     Context *context = graph->context;
     Node *reduce = stage_reduce(value->stage);
-    if (!reduce || graph->machine->is_gpu || !is_lopsided(graph, value->stage, reduce))
+    if (!reduce || graph->machine->is_gpu)
+        return NULL;
+    leave_parts_to_schedule(graph, value);
+    if (!is_lopsided(graph, value->stage, reduce))
         return NULL;
     Node *stage = stage_merge_axes(context, value->stage), *reduced = stage_reduce_axes(context, stage);
     int64_t alignment = reduced->count == 1 && !stage_has_spatial_vector(stage) ? PART_ALIGNMENT : 1;
