@@ -302,6 +302,19 @@ def test_other_axes_and_dilations_are_folded_into_a_batch(tenon, name):
     assert_mostly_transformed(tenon, library, image)
 
 
+def test_a_chain_that_may_go_in_bands_is_folded(tenon):
+    """Its steps stand twice, so they can give no size a name."""
+    weights = {"u": normal(128, 128, 7, 1) / 30, "v": normal(128, 128, 1, 7) / 30}
+    text = """
+        @R.function
+        def main(x: R.Tensor((1, 128, "h", "w"), "float32"), u: R.Tensor((128, 128, 7, 1), "float32"),
+                 v: R.Tensor((128, 128, 1, 7), "float32")):
+            return R.nn.conv2d(R.nn.relu(R.nn.conv2d(x, u, padding=(3, 0))), v, padding=(0, 3))
+    """
+    x, plain = normal(1, 128, 13, 10), tenon.build(text, "--plain", weights=weights, name="libplain.so")
+    assert_close(tenon.run(tenon.build(text, weights=weights), x)[0], tenon.run(plain, x)[0])
+
+
 def test_a_result_that_leaves_a_branch_may_be_compared_outside(tenon):
     text = f"""
         @R.function

@@ -227,3 +227,10 @@ def test_refusals(tenon, line, message):
 def test_failed_calls(tenon, line, message):
     library = tenon.build(save_onnx(tenon, model_of([line], 21)))
     assert message in tenon.run_fails(library, *inputs_of(1).values())
+
+
+def test_elu_is_accurate_near_zero(tenon):
+    x = np.concatenate([-np.geomspace(1e-30, 100, 5000), [0, 3, 1e30, inf, -inf, nan]]).astype("float32")
+    (result,) = tenon.run(tenon.build(save_onnx(tenon, onnx_model("y = Elu(x)", {"x": x}))), x)
+    wanted = np.where(x > 0, x, np.expm1(np.minimum(x, 0).astype("float64")))
+    assert_close(result, wanted.astype("float32"), rtol=5e-7, atol=0)

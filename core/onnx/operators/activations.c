@@ -33,9 +33,18 @@ static Node *where_positive(OnnxCall *call, Node *x, Node *otherwise) {
     return R("where", R("greater", x, NUMBER(0)), x, otherwise);
 }
 
+/* exp(x) - 1 where x is not positive. In float32, expm1 takes three times as long as tanh, and this quotient is as
+ * accurate as tanh is there, even near zero. */
+static Node *expm1_of_negative(OnnxCall *call, Node *x) {
+    if (tensor_dtype(x).bits != 32)
+        return R("expm1", x);
+    Node *half = R("tanh", R("multiply", x, NUMBER(0.5)));
+    return R("divide", half, R("subtract", NUMBER(0.5), R("multiply", half, NUMBER(0.5))));
+}
+
 /* Elu is this with a gamma of 1. */
 static Node *selu(OnnxCall *call, Node *x, double alpha, double gamma) {
-    return onnx_scale(call, where_positive(call, x, onnx_scale(call, R("expm1", x), alpha)), gamma);
+    return onnx_scale(call, where_positive(call, x, onnx_scale(call, expm1_of_negative(call, x), alpha)), gamma);
 }
 
 static Node *shrink(OnnxCall *call, Node *x, double bias, double limit) {

@@ -16,7 +16,7 @@
 #include <math.h>
 
 /* How many operators may make one branch of an activation. */
-enum { DEEPEST_BRANCH = 4 };
+enum { DEEPEST_BRANCH = 6 };
 
 /* Step functions */
 
