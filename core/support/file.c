@@ -67,6 +67,10 @@ Bytes file_map(Diagnostics *diagnostics, const char *path) {
     close(descriptor);
     if (!S_ISREG(status.st_mode))
         diagnostics_fail(diagnostics, NO_LOCATION, "cannot read %s: it is not a regular file", path);
+    if (data == MAP_FAILED && error == ENOMEM && arena_memory_limit() != SIZE_MAX)
+        diagnostics_fail(diagnostics, NO_LOCATION,
+                         "cannot read %s: its %zu MiB do not fit this process's limit of %zu MiB (ulimit -v)", path,
+                         size >> 20, arena_memory_limit() >> 20);
     if (data == MAP_FAILED)
         cannot(diagnostics, "read", path, error);
     if (size)

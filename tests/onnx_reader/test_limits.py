@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from harness import assert_close
-from harness.capped import capped
+from harness.capped import capped, is_sanitized
 
 from .wire import BOOL, INT64, attribute, declared, field, fields, function, graph, model, node, opset, tensor
 
@@ -112,6 +112,14 @@ def test_past_a_limit(tenon, kind):
     path = save(tenon, make())
     assert reason in capped(tenon, "build", path, "-o", "libmodel.a", status=1).stderr
     path.unlink()
+
+
+def test_a_file_that_is_larger_than_memory(tenon):
+    path = save(tenon, simple([NEGATE]))
+    with path.open("ab") as file:
+        file.truncate(2000 << 20)
+    reason = "damaged" if is_sanitized(tenon.binary) else "its 2000 MiB do not fit this process's limit of 1024 MiB"
+    assert reason in capped(tenon, "check", path, status=1).stderr
 
 
 def test_too_many_files_of_data(tenon):
