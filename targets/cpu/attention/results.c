@@ -7,27 +7,33 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/attention/task.h"
 
-enum { WANTED_TASKS = 24, FEWEST_PART_KEYS = 64 };
+enum { WANTED_TASKS = 24, FEWEST_PART_KEYS = 64, MOST_SLOTS = 1024 };
 
-static Node *count_slots(const AttentionTask *task) {
+/* How many rows of all parts there is room for. */
+static int64_t count_slots(const AttentionTask *task) {
     int64_t row_cells = estimate_size(task->context, task->width) + 2;
-    return make_index(task->context, PART_BYTES / dtype_bytes(task->dtype) / row_cells);
+    int64_t cells = PART_BYTES / dtype_bytes(task->dtype) + task->spare_cells;
+    return integer_minimum(cells / row_cells, MOST_SLOTS);
+}
+
+static Node *count_all_rows(const AttentionTask *task) {
+    return TIMES(count_points(task->context, task->attention.batch_axes),
+                 count_points(task->context, task->attention.row_axes));
 }
 
 Node *count_possible_parts(const AttentionTask *task) {
-    Context *context = task->context;
-    const Attention *attention = &task->attention;
-    Node *rows = TIMES(count_points(context, attention->batch_axes), count_points(context, attention->row_axes));
-    Node *fitting = QUOTIENT(count_slots(task), GREATEST(rows, 1));
-    return GREATEST(LEAST(fitting, QUOTIENT(axis_extent(attention->key_axis), FEWEST_PART_KEYS)), 1);
+    Node *fitting = QUOTIENT(make_index(task->context, count_slots(task)), GREATEST(count_all_rows(task), 1));
+    Node *fewest_keys = SELECT(has_few_rows(task), FEWEST_PART_KEYS, 2 * FEWEST_PART_KEYS); /* One thread merges. */
+    return GREATEST(LEAST(fitting, QUOTIENT(axis_extent(task->attention.key_axis), fewest_keys)), 1);
 }
 
 PartialRows choose_parts(const AttentionTask *task, Node *tasks, NodeList *statements) {
     Node *wanted = CEILING_QUOTIENT(make_index(task->context, WANTED_TASKS), GREATEST(tasks, 1));
-    Node *count = LEAST(wanted, count_possible_parts(task)), *slots = count_slots(task);
+    Node *count = LEAST(wanted, count_possible_parts(task));
     PartialRows parts = {.count = name_index(statements, "parts", count, 1, WANTED_TASKS)};
     if (node_is_integer(parts.count, 1))
         return parts;
+    Node *slots = SELECT(GREATER(parts.count, 1), GREATEST(TIMES(count_all_rows(task), parts.count), 1), 1);
     parts.sums = allocate_cells(task, statements, "part_sums", TIMES(slots, task->width));
     parts.totals = allocate_cells(task, statements, "part_totals", slots);
     parts.maxima = allocate_cells(task, statements, "part_maxima", slots);

@@ -63,7 +63,7 @@ Node *schedule_attention(Context *context, const Machine *machine, Node *stage) 
 
     /* Later rows tend to see more keys, and threads finish together if the longest tasks come first. */
     task.rows = take_piece(&body, rows, task.tile.rows, MINUS(MINUS(blocks, 1), block), blocks, task.most_rows);
-    allocate_buffers(&task, &body);
+    allocate_buffers(&task, blocks, &body);
     LIST_PUSH(context->arena, &body, attention->dot ? emit_query_copy(&task) : NULL);
     LIST_PUSH(context->arena, &body, emit_part_of_keys(&task, part));
     LIST_PUSH(context->arena, &body, emit_task_results(&task, &parts, part));

@@ -8,6 +8,9 @@ enum { FEWEST_ROUNDING_ROWS = 32, FEWEST_KEPT_KEYS = 64, FEWEST_DIRECT_KEYS = 16
 enum { STATISTICS = 3 };  /* A row's maximum, its risen maximum and its decay. */
 enum { SCALE_CELLS = 2 }; /* A scale and its reciprocal. */
 
+/* Keys are divided only among few rows, whose blocks are then no taller than this. */
+enum { MOST_ROWS_IN_PARTS = 72 };
+
 Node *allocate_cells(const AttentionTask *task, NodeList *statements, const char *name, Node *count) {
     Context *context = task->context;
     Node *buffer = make_buffer(context, name, task->dtype, MAKE(context, NODE_SHAPE, simplify(context, count)));
@@ -76,10 +79,11 @@ static void choose_row_block(AttentionTask *task) {
     cells -= estimate_size(context, PLUS(count_key_panel_cells(task), count_value_panel_cells(task)));
     int64_t scale_cells = takes_integers(task) ? SCALE_CELLS : 0;
     cells -= 2 * task->most_keys * scale_cells;
-    int64_t row = estimate_size(context, PLUS(QUOTIENT(task->depth, task->terms), task->width)) + task->lanes +
-                  STATISTICS + scale_cells;
+    int64_t query_and_sum = estimate_size(context, PLUS(QUOTIENT(task->depth, task->terms), task->width));
+    int64_t row = query_and_sum + task->lanes + STATISTICS + scale_cells;
     int64_t strip_row = task->most_keys + (takes_integers(task) ? task->lanes + scale_cells : 0);
     int64_t fitting = task->keeps_panels ? (cells - strip * strip_row) / row : cells / (row + strip_row);
+    task->spare_cells = integer_maximum(fitting - MOST_ROWS_IN_PARTS, 0) * query_and_sum;
     int64_t most = integer_minimum(fitting, MOST_ROWS) / task->tile.rows * task->tile.rows;
     task->most_rows = capacity_for(count_points(context, task->attention.row_axes), most, task->tile.rows);
     task->strip_rows = task->keeps_panels ? integer_minimum(strip, task->most_rows) : task->most_rows;
@@ -101,17 +105,18 @@ AttentionTask open_task(Context *context, const Machine *machine, Node *stage) {
     return task;
 }
 
-void allocate_buffers(AttentionTask *task, NodeList *statements) {
+/* The two largest buffers are only as tall as the call needs, which leaves room for the parts. */
+void allocate_buffers(AttentionTask *task, Node *blocks, NodeList *statements) {
     Context *context = task->context;
     Node *rows = make_index(context, task->most_rows), *statistics = padded(rows, task->lanes);
-    Node *few_rows =
-        LEAST(padded(make_index(context, MOST_FEW_ROWS), task->tile.rows), rows); /* They are not rounded. */
-    Node *query_cells = GREATEST(query_address(task, rows, make_index(context, 0)), TIMES(few_rows, task->depth));
-    task->queries = allocate_cells(task, statements, "queries", query_cells);
+    Node *tiles = count_pieces(context, count_points(context, task->attention.row_axes), task->tile.rows);
+    Node *height = TIMES(GREATEST(CEILING_QUOTIENT(tiles, GREATEST(blocks, 1)), 1), task->tile.rows);
+    Node *query_cells = SELECT(has_few_rows(task), task->depth, QUOTIENT(task->depth, task->terms));
+    task->queries = allocate_cells(task, statements, "queries", TIMES(height, query_cells));
     task->scores = allocate_cells(task, statements, "scores", make_index(context, task->strip_rows * task->most_keys));
     task->key_panels = allocate_cells(task, statements, "key_panels", count_key_panel_cells(task));
     task->value_panels = allocate_cells(task, statements, "value_panels", count_value_panel_cells(task));
-    task->sums = allocate_cells(task, statements, "sums", TIMES(rows, task->width));
+    task->sums = allocate_cells(task, statements, "sums", TIMES(height, task->width));
     task->totals = allocate_cells(task, statements, "totals", TIMES(rows, task->lanes));
     task->maxima = allocate_cells(task, statements, "maxima", statistics);
     task->risen_maxima = allocate_cells(task, statements, "risen_maxima", statistics);

@@ -42,6 +42,8 @@ typedef struct {
     bool keeps_panels;
     int64_t strip_rows;
 
+    int64_t spare_cells; /* What a task leaves of TASK_BYTES if the keys are divided. The parts get that too. */
+
     /* 2 if a tile's factors have 16 bits, and otherwise 1. A cell then holds two: those in the same lane of two
      * neighbouring vectors, along the features for the dots and along the keys for the sums. */
     int terms;
@@ -71,7 +73,7 @@ typedef struct {
 AttentionTask open_task(Context *context, const Machine *machine, Node *stage); /* As yet without blocks or buffers. */
 
 /* Both append ALLOCATEs. */
-void allocate_buffers(AttentionTask *task, NodeList *statements);
+void allocate_buffers(AttentionTask *task, Node *blocks, NodeList *statements);
 Node *allocate_cells(const AttentionTask *task, NodeList *statements, const char *name, Node *count);
 
 /* vectors.c */
