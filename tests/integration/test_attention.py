@@ -263,7 +263,7 @@ def test_bfloat16(tenon):
 
 
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 multiplies pairs of 16-bit integers")
-IN_INTEGERS = ["--cpu", "x86-64-v2", "--precision", "bfloat16"]
+IN_INTEGERS = ["--target", "llvm", "--cpu", "x86-64-v2", "--precision", "bfloat16"]
 
 
 @on_x86
