@@ -78,3 +78,12 @@ def test_a_named_size_is_as_long_as_its_expression(tenon):
     model = onnx_model(nodes, inputs, weights, shapes={"a": "1,96,n", "b": "1,96,m"})
     assert_agrees(tenon, model, inputs)
     assert "lines" in tenon("build", save_onnx(tenon, model), "--emit", "tir", "-o", "-").stdout
+
+
+def test_an_enlarged_result_is_turned_over_after_it_is_computed(tenon):
+    """The convolution leaves its channels last, and the result has them first."""
+    random = Random()
+    nodes = 'small = Conv(x, w) y = Resize<mode="linear">(small, , scales)'
+    inputs = {"x": random(1, 8, 6, 7)}
+    weights = {"w": random(21, 8, 1, 1), "scales": np.float32([1, 1, 8, 8])}
+    assert_agrees(tenon, onnx_model(nodes, inputs, weights, shapes={"x": "n,8,h,w"}), inputs)

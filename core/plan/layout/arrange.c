@@ -89,14 +89,28 @@ static void choose_layout(Graph *graph, Value *value, const Node *vector) {
 
 static void arrange_value(Graph *graph, Value *value, Steps *steps);
 
-/* Scattering a tile's results is far slower than storing them as they come and turning them over afterwards. */
+/* A schedule turns plain loads over in registers, but gathers those under a guard or at indices from data. */
+static bool has_plain_loads(Context *context, const Node *stage) {
+    NodeList loads = loads_in(context, stage_value(stage));
+    LIST_FOR_EACH (load, &loads)
+        if (is_lookup(*load))
+            return false;
+    return !node_collect(context, stage_value(stage), NODE_IF_THEN_ELSE).count;
+}
+
+/* Scattering results is far slower than storing them as they come and turning them over afterwards. */
 static bool would_scatter(Graph *graph, const Value *value, Node *vector) {
     Context *context = graph->context;
-    bool has_tiles = (stage_reduce(value->stage) || value->traits.is_ragged) && graph->machine->vector_bytes;
-    if (!(value->is_pinned || value->role == VALUE_FACTOR) || !has_tiles || !stage_has_spatial_vector(value->stage))
+    if (!(value->is_pinned || value->role == VALUE_FACTOR) || !graph->machine->vector_bytes ||
+        !stage_has_spatial_vector(value->stage))
         return false;
     Node *stride = stride_of(context, store_address(context, value), vector);
-    return !node_is_integer(stride, 1) && estimate_size(context, value_size(context, value)) >= SMALLEST_TURNED;
+    if (node_is_integer(stride, 1) || estimate_size(context, value_size(context, value)) < SMALLEST_TURNED)
+        return false;
+    if (stage_reduce(value->stage) || value->traits.is_ragged)
+        return true;
+    bool interleaves = node_is(stride, NODE_INTEGER) && stride->value.integer <= LONGEST_SHUFFLED_STRIDE;
+    return value->is_pinned && !interleaves && !has_plain_loads(context, value->stage);
 }
 
 /* The stage goes to a new value, whose layout is free, and this one becomes a copy of that. */
