@@ -22,6 +22,8 @@ enum { VANISHING_EXPONENT = -750, HIDING_SCORE = -2000 };
 
 enum { FEWEST_CHECKING_QUERIES = 97, FEWEST_UNCHECKED_KEYS = 257 };
 
+enum { SHORTEST_CHUNK = 16, MOST_CHUNKS = 64, LONGEST_UNCHUNKED = 512 };
+
 /* The greatest dot or bias of ordinary numbers: this, or that many times the greatest score that the row sees. */
 #define ORDINARY_DOT 1e8
 #define ORDINARY_SPREAD 1e4
@@ -34,6 +36,32 @@ typedef struct {
     Map biases;        /* Their bounds. */
     Node *ceiling;     /* No score that is left out is greater. NaN if one may be NaN, and NULL if there is none. */
 } Bounding;
+
+/* Adds a stage over the axes, and returns a load of it. */
+static Node *add_stage(const Bounding *bounding, const NodeList *axes, Node *expression) {
+    const AttentionMatch *candidate = bounding->candidate;
+    Context *context = expression->context;
+    Value *value =
+        graph_add_stage(candidate->graph, candidate->result, make_list(context, LIST_ITEMS(axes)), expression);
+    LIST_PUSH(context->arena, bounding->steps, (Step){.value = value});
+    return make_load(context, value->buffer, LIST_ITEMS(axes));
+}
+
+/* The heads are too few to keep threads busy, so a long maximum is first taken over chunks of its first axis. The last
+ * element stands in for those past it. */
+static Node *maximum_of_chunks(const Bounding *bounding, NodeList kept, NodeList reduced, Node *term) {
+    Context *context = term->context;
+    Node *axis = reduced.items[0], *extent = axis_extent(axis);
+    Node *chunks = simplify(context, LEAST(CEILING_QUOTIENT(extent, SHORTEST_CHUNK), MOST_CHUNKS));
+    Node *length = simplify(context, GREATEST(CEILING_QUOTIENT(extent, MOST_CHUNKS), SHORTEST_CHUNK));
+    Node *chunk = make_axis(context, "chunk", chunks), *again = make_axis(context, "chunk", chunks);
+    reduced.items[0] = make_axis(context, axis->name, length);
+    Node *position = LEAST(PLUS(TIMES(chunk, length), reduced.items[0]), MINUS(extent, 1));
+    term = node_replace(context, term, axis, position);
+    LIST_PUSH(context->arena, &kept, chunk);
+    Node *each = add_stage(bounding, &kept, REDUCE(NODE_MAXIMUM, make_list(context, LIST_ITEMS(&reduced)), term));
+    return REDUCE(NODE_MAXIMUM, MAKE(context, NODE_LIST, again), node_replace(context, each, chunk, again));
+}
 
 /* The term's greatest value in the row's batch; minus infinity unless that is to be checked. */
 static Node *greatest_in_batch(const Bounding *bounding, Node *term) {
@@ -61,10 +89,8 @@ static Node *greatest_in_batch(const Bounding *bounding, Node *term) {
     Node *greatest = REDUCE(NODE_MAXIMUM, make_list(context, LIST_ITEMS(&reduced)), term);
     if (candidate->graph->machine->is_gpu) /* A stage would be a launch. */
         return greatest;
-    Value *value =
-        graph_add_stage(candidate->graph, candidate->result, make_list(context, LIST_ITEMS(&kept)), greatest);
-    LIST_PUSH(context->arena, bounding->steps, (Step){.value = value});
-    return make_load(context, value->buffer, LIST_ITEMS(&kept));
+    bool may_be_long = reduced.count > 1 && bounds_of(context, axis_extent(reduced.items[0])).high > LONGEST_UNCHUNKED;
+    return add_stage(bounding, &kept, may_be_long ? maximum_of_chunks(bounding, kept, reduced, term) : greatest);
 }
 
 static Node *greatest_magnitude(const Bounding *bounding, Node *factor) {
