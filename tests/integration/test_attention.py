@@ -42,6 +42,13 @@ def test_fixed_lengths(tenon, lengths):
     assert_close(tenon.run(build(tenon, script(PLAIN, *lengths, heads=4)), *arguments)[0], attend(*arguments))
 
 
+def test_only_the_last_query_is_used(tenon):
+    result, score = MASKS["causal"]
+    library = build(tenon, script(f"R.strided_slice({result}, [2], [99], [100])", 100, heads=4))
+    arguments = operands(100, 700, heads=4)
+    assert_close(tenon.run(library, *arguments)[0], attend(*arguments, score)[:, :, -1:])
+
+
 def test_symbolic_features(tenon):
     library = build(tenon, script(PLAIN, depth="d", width="w"))
     for lengths, depth, width in [((2, 300), 3, 50), ((30, 40), 70, 9)]:

@@ -27,7 +27,7 @@ static const Lineage *lineage_of(const Expander *expander, const Value *value) {
 }
 
 static void mark_descendants(Expander *expander, const Value *value) {
-    bool is_too_late = value->buffer->serial >= expander->candidate->result->buffer->serial;
+    bool is_too_late = lineage_of(expander, value)->place >= lineage_of(expander, expander->candidate->result)->place;
     if (is_too_late || map_get(&expander->descends, value) || expander->descends.count > MOST_OPENED)
         return;
     map_put(&expander->descends, value, expander);

@@ -40,10 +40,11 @@ static bool is_expensive_matrix(Context *context, const Node *stage) {
     return stage_axes(stage)->count > 1 && estimate_operations(context, stage_value(stage)) >= TRANSCENDENTAL_CYCLES;
 }
 
-static void trace_lineage(Graph *graph, Map *lineages, Value *value) {
+static void trace_lineage(Graph *graph, Map *lineages, Value *value, size_t place) {
     Context *context = graph->context;
     Lineage *own = lineage_of(graph, lineages, value);
     bool reduces = value->stage->summary & HAS_REDUCE;
+    own->place = place;
     own->is_formula = !reduces;
     NodeList loads = loads_in(context, stage_value(value->stage));
     LIST_FOR_EACH (load, &loads) {
@@ -139,7 +140,7 @@ void join_attention(Graph *graph) {
     Map lineages = {.arena = graph->context->arena}, readers = graph_find_readers(graph);
     LIST_FOR_EACH (step, &graph->steps)
         if (step->value)
-            trace_lineage(graph, &lineages, step->value);
+            trace_lineage(graph, &lineages, step->value, (size_t)(step - graph->steps.items));
     Steps steps = {0};
     LIST_FOR_EACH (step, &graph->steps) {
         if (step->value && sums_products(graph->context, step->value))

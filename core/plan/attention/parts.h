@@ -11,6 +11,7 @@ typedef struct {
     bool has_powers;   /* An exponential lies on the way from that. */
     bool is_formula;   /* It is made from indices and literals alone. */
     bool is_expensive; /* It is a formula that takes a function such as log for each element of a matrix. */
+    size_t place;      /* Among the graph's steps. */
 } Lineage;
 
 /* A sum of products that may be attention's second. */
