@@ -176,6 +176,14 @@ bool is_cheap_value(const Schedule *schedule) {
     return estimate_operations(schedule->context, stage_value(schedule->stage)) <= CHEAP_OPERATIONS;
 }
 
+bool can_mask_loads(const Schedule *schedule) {
+    NodeList loads = loads_in(schedule->context, stage_value(schedule->stage));
+    LIST_FOR_EACH (load, &loads)
+        if ((*load)->dtype.bits < 32)
+            return false;
+    return schedule->machine->vector_bytes >= 32;
+}
+
 /* Several vectors let their activations be joined, and halve the cost of a cheap loop's counter. */
 static int count_elementwise_vectors(const Schedule *schedule) {
     Context *context = schedule->context;
@@ -244,6 +252,7 @@ Schedule choose_schedule(Context *context, const Machine *machine, Node *stage) 
            schedule.lanes > 1)
         schedule.lanes /= 2;
     (schedule.reduce ? choose_reduction_tile : choose_elementwise_tile)(&schedule);
+    schedule.always_masks = has_symbolic_selections(&schedule) && can_mask_loads(&schedule);
     if (schedule.selectors.count || stage_plan(stage, PLAN_LAZY))
         node_walk(context, stage_value(stage), find_branch, &schedule);
     return schedule;

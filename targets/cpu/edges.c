@@ -162,7 +162,8 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     if (extent->variables && stage_plan(schedule->stage, PLAN_BATCH))
         return emit_even_strip(*schedule, strip, panel);
     Node *binding = NULL;
-    first_row = step_back(context, first_row, schedule->row_axis, rows, &binding);
+    bool is_only_strip = bounds_of(context, extent).high <= rows;
+    first_row = is_only_strip ? make_index(context, 0) : step_back(context, first_row, schedule->row_axis, rows, &binding);
     Node *whole = make_sequence(context, NODES(binding, emit_panel(schedule, first_row, panel)));
     Node *fits = simplify(context, AT_LEAST(extent, rows));
     if (schedule->has_whole_strip || node_is_integer(fits, 1))

@@ -6,7 +6,7 @@ VectorRun make_run(const Schedule *schedule, Node *start, int used, Node *end) {
     Context *context = schedule->context;
     Node *lane = make_axis(context, "lane", make_index(context, used));
     bool masks_guards = schedule->machine->vector_bytes >= 32;
-    bool avoids_masks = !schedule->reduce && !(masks_guards && has_symbolic_selections(schedule));
+    bool avoids_masks = !schedule->reduce && !schedule->always_masks;
     VectorRun run = {{context, lane, 1, NULL, masks_guards, avoids_masks, NULL}, simplify(context, PLUS(start, lane))};
     while (run.lanes.count < used)
         run.lanes.count *= 2;

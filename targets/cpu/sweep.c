@@ -122,6 +122,7 @@ static Node *emit_interior_and_ends(const Schedule *schedule, Node *first_row, N
     Interior interior = {schedule, first_row, begin, end, begin, end, make_bool(context, true)};
     Schedule inner = find_interior(&interior), edge = *schedule;
     edge.tile.vectors = 1;
+    edge.always_masks = inner.stage != schedule->stage && can_mask_loads(schedule);
 
     NodeList statements = {0};
     Node *head = simplify(context, CEILING_QUOTIENT(MINUS(interior.first, begin), lanes));

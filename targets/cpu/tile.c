@@ -179,16 +179,18 @@ static void emit_rolled_epilogue(TileEmitter *emitter, const Points *points, Nod
               make_loop(context, LOOP_SERIAL, trip, make_sequence(context, LIST_ITEMS(&body))));
 }
 
-/* The rows of a square that exist, one by one. */
-static void emit_existing_rows(TileEmitter *emitter) {
-    Context *context = emitter->schedule->context;
-    Node *row = make_axis(context, "row", axis_extent(emitter->schedule->row_axis));
+/* The rows of a square from that one on, for as long as they exist. */
+static Node *emit_existing_rows(const TileEmitter *emitter, int row) {
+    const Schedule *schedule = emitter->schedule;
+    Context *context = schedule->context;
+    if (row == schedule->tile.rows - 1)
+        return NULL;
     Points points = {0};
     NodeList body = {0};
-    add_row(emitter, row, &points);
+    add_row(emitter, make_index(context, row), &points);
     emit_stores(emitter, &points, &body);
-    LIST_PUSH(context->arena, &emitter->statements,
-              make_loop(context, LOOP_SERIAL, row, make_sequence(context, LIST_ITEMS(&body))));
+    LIST_PUSH(context->arena, &body, emit_existing_rows(emitter, row + 1));
+    return make_if(context, GREATER(axis_extent(schedule->row_axis), row), make_sequence(context, LIST_ITEMS(&body)), NULL);
 }
 
 static bool has_long_epilogue(const TileEmitter *emitter, const Points *points) {
@@ -209,7 +211,7 @@ Node *emit_tile(const Schedule *schedule, Node *first_row, const Runs *runs) {
         emit_transposed(&emitter, *load);
     Node *accumulators = schedule->reduce ? emit_reduction(schedule, &points, &emitter.statements) : NULL;
     if (schedule->lacks_rows) {
-        emit_existing_rows(&emitter);
+        LIST_PUSH(context->arena, &emitter.statements, emit_existing_rows(&emitter, 0));
     } else if (accumulators && has_long_epilogue(&emitter, &points)) {
         emit_rolled_epilogue(&emitter, &points, accumulators);
     } else {

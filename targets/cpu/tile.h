@@ -31,6 +31,7 @@ typedef struct {
     bool lacks_columns;
     bool sweeps;         /* A strip goes along its columns by itself (sweep.c). */
     Node *span;          /* If it does: how many columns a task takes, or NULL for all. */
+    bool always_masks;      /* Its vectors seldom pass a guard in all lanes, or there are too many to test. */
     bool avoids_padding; /* All terms of the tile are known to pass the guard that `find_padding` finds. */
 } Schedule;
 
@@ -104,6 +105,9 @@ Schedule choose_schedule(Context *context, const Machine *machine, Node *stage);
 
 /* Whether an elementwise stage does so little that the cost of its loops shows. */
 bool is_cheap_value(const Schedule *schedule);
+
+/* Whether a mask slows none of its loads by much. */
+bool can_mask_loads(const Schedule *schedule);
 
 /* Whether a node differs among the points of a tile. */
 bool varies_in_tile(const Schedule *schedule, Node *node);

@@ -203,6 +203,12 @@ static Node *kept_inside(Context *context, Node *condition, Node *load) {
     return node_with(context, load, LOAD_INDICES, node_with(context, ramp, RAMP_BASE, base));
 }
 
+/* Whether a widened LOAD gives zeros in the lanes that are off. One with a stride may have become a SHUFFLE of several. */
+static bool is_masked_load(const Node *value) {
+    const Node *load = value->kind == NODE_SHUFFLE ? item_of(value->operands[SHUFFLE_VECTORS], 0) : value;
+    return load->kind == NODE_LOAD && load->operands[LOAD_MASK];
+}
+
 /* Computes each arm in the lanes that take it. */
 static Node *blend(const Widening *widening, Node *choice, Node *condition) {
     Context *context = widening->lanes.context;
@@ -210,9 +216,11 @@ static Node *blend(const Widening *widening, Node *choice, Node *condition) {
     Node *then = widen_under(widening, condition, choice->operands[CHOICE_THEN]);
     if (condition->dtype.lanes == 1)
         then = kept_inside(context, condition, then);
-    if (then->kind == NODE_LOAD && then->operands[LOAD_MASK] && otherwise == make_integer(context, otherwise->dtype, 0))
+    bool is_masked = choice->operands[CHOICE_THEN]->kind == NODE_LOAD && is_masked_load(then);
+    if (is_masked && otherwise == make_integer(context, otherwise->dtype, 0))
         return then;
-    return SELECT(condition, then, widen_under(widening, NOT(condition), otherwise));
+    /* A choice by a scalar would become a branch. */
+    return SELECT(full_width(widening, condition), then, widen_under(widening, NOT(condition), otherwise));
 }
 
 static bool gathers(Context *context, Node *expression, Node *axis) {

@@ -28,11 +28,10 @@ static DataType running_dtype(Builder *builder, NodeKind combiner, DataType dtyp
     return combiner == NODE_ADD && dtype_is_float(dtype) && may_be_long ? DTYPE_FLOAT(64) : wide_dtype(dtype);
 }
 
-static Node *long_scan(Builder *builder, Node *data, int axis, DataType dtype) {
+static void sweep_into(Builder *builder, Node *result, Node *data, int axis, DataType running) {
     NodeKind combiner = (NodeKind)builder->row->variant;
-    Node *result = builder_allocate(builder, "scan", dtype, buffer_shape(data));
-    Node *identity =
-        make_identity(builder->context, combiner, running_dtype(builder, combiner, dtype, size_of(data, axis)));
+    DataType dtype = result->dtype;
+    Node *identity = make_identity(builder->context, combiner, running);
     Sweep sweep = sweep_begin(builder, buffer_shape(data), axis, identity);
     Node *element = CAST(identity->dtype, CAST(dtype, builder_load(builder, data, sweep.indices)));
     Node *total = builder_let(builder, "total", BINARY(combiner, sweep.carried, element));
@@ -40,6 +39,23 @@ static Node *long_scan(Builder *builder, Node *data, int axis, DataType dtype) {
                    CAST(dtype, builder_integer(builder, "exclusive") ? sweep.carried : total));
     builder_assign(builder, sweep.carried, total);
     sweep_end(builder);
+}
+
+/* Lines that lie side by side go as vectors, which float64 slows. So there a symbolic length gets loops for both. */
+static Node *long_scan(Builder *builder, Node *data, int axis, DataType dtype) {
+    Node *result = builder_allocate(builder, "scan", dtype, buffer_shape(data)), *length = size_of(data, axis);
+    DataType running = running_dtype(builder, (NodeKind)builder->row->variant, dtype, length);
+    bool may_be_narrower = length->variables && !dtype_equal(running, wide_dtype(dtype));
+    if (!may_be_narrower || axis == rank_of(data) - 1) {
+        sweep_into(builder, result, data, axis, running);
+        return result;
+    }
+    builder_if(builder, AT_MOST(length, LONGEST_NARROW_SUM));
+    sweep_into(builder, result, data, axis, wide_dtype(dtype));
+    builder_end(builder);
+    builder_if(builder, GREATER(length, LONGEST_NARROW_SUM));
+    sweep_into(builder, result, data, axis, running);
+    builder_end(builder);
     return result;
 }
 

@@ -79,6 +79,16 @@ static bool fits_in_run(const Group *group) {
                                          : group->block_rows->kind == NODE_SELECT;
 }
 
+/* The stages would each work it out again. */
+static Node *name_start(KernelBuilder *kernel, Node *start) {
+    Context *context = kernel->graph->context;
+    if (!kernel->block->variables)
+        return start;
+    Node *variable = make_axis(context, "start", kernel->group->blocked);
+    LIST_PUSH(context->arena, &kernel->statements, MAKE(context, NODE_BIND, variable, start));
+    return variable;
+}
+
 /* The last block steps back over its neighbour if it can, and is cut short otherwise. */
 static void place_task(KernelBuilder *kernel) {
     Context *context = kernel->graph->context;
@@ -90,7 +100,7 @@ static void place_task(KernelBuilder *kernel) {
     Node *digits = task_digits(kernel, counts, kernel->task);
     Node *start = TIMES(item_of(digits, 1), block);
     if (fits_in_run(group)) {
-        start = LEAST(start, MINUS(group->blocked, block));
+        start = name_start(kernel, simplify(context, LEAST(start, MINUS(group->blocked, block))));
     } else {
         Node *left = MINUS(group->blocked, start);
         kernel->row_count = simplify(context, LEAST(left, block));
