@@ -72,39 +72,39 @@ static Node *emit_last_panel(const Schedule *schedule, Node *first_row, Node *st
                     emit_tile(schedule, first_row, &(Runs){&run, 1, 1}));
 }
 
-/* Single vectors, of which the last steps back. They need a mask only if there is no whole one, and it is the same. */
-Node *emit_short_row(const Schedule *schedule, Node *first_row) {
+/* Single vectors, of which the last steps back. They need a mask only if there is no whole one. */
+Node *emit_short_row(const Schedule *schedule, Node *first_row, Node *start) {
     Context *context = schedule->context;
-    Node *extent = axis_extent(schedule->column_axis);
-    VectorRun run = make_run(schedule, make_index(context, 0), schedule->lanes, extent);
+    Node *extent = axis_extent(schedule->column_axis), *length = simplify(context, MINUS(extent, start));
+    VectorRun run = make_run(schedule, start, schedule->lanes, extent);
     if (schedule->tile.vectors == 1)
-        return make_if(context, GREATER(extent, 0), emit_tile(schedule, first_row, &(Runs){&run, 1, 1}), NULL);
+        return make_if(context, GREATER(length, 0), emit_tile(schedule, first_row, &(Runs){&run, 1, 1}), NULL);
     Node *vector = make_axis(context, "vector", make_index(context, schedule->tile.vectors));
-    Node *first = LEAST(TIMES(vector, schedule->lanes), GREATEST(MINUS(extent, schedule->lanes), 0));
-    run.position = simplify(context, PLUS(first, run.position));
+    Node *offset = LEAST(TIMES(vector, schedule->lanes), GREATEST(MINUS(length, schedule->lanes), 0));
+    run.position = simplify(context, PLUS(offset, run.position));
     if (!masks_are_cheap(schedule->machine))
-        run.lanes.is_whole = simplify(context, AT_LEAST(extent, schedule->lanes));
-    return make_for(context, LOOP_SERIAL, vector, make_index(context, 0),
-                    count_pieces(context, extent, schedule->lanes),
+        run.lanes.is_whole = simplify(context, AT_LEAST(length, schedule->lanes));
+    Node *count = count_pieces(context, length, schedule->lanes);
+    return make_for(context, LOOP_SERIAL, vector, make_index(context, 0), count,
                     emit_tile(schedule, first_row, &(Runs){&run, 1, 1}));
 }
 
 static Node *emit_stepping_panel(const Schedule *schedule, Node *first_row, Node *start) {
     Context *context = schedule->context;
     int64_t width = panel_width(schedule);
-    Node *extent = axis_extent(schedule->column_axis);
+    Node *extent = axis_extent(schedule->column_axis), *zero = make_index(context, 0);
     if (schedule->lacks_columns)
-        return emit_short_row(schedule, first_row);
+        return emit_short_row(schedule, first_row, zero);
     Node *binding = NULL, *first = step_back(context, start, schedule->column_axis, width, &binding);
     Node *stepped = make_sequence(context, NODES(binding, emit_whole_panel(schedule, first_row, first)));
     Node *fits = simplify(context, AT_LEAST(extent, width));
     if (schedule->has_whole_panel || node_is_integer(fits, 1))
         return stepped;
     if (!schedule->product || schedule->tile.vectors == 1)
-        return make_if(context, fits, stepped, emit_short_row(schedule, first_row));
-    /* The code for too few columns also takes a last panel of one vector. */
+        return make_if(context, usually(fits), stepped, emit_short_row(schedule, first_row, zero));
+    /* The code for too few columns also takes a product's last panel, if that has only one vector. */
     fits = AND(fits, GREATER(MINUS(extent, start), schedule->lanes));
-    return make_if(context, fits, stepped, emit_last_panel(schedule, first_row, start));
+    return make_if(context, usually(fits), stepped, emit_short_row(schedule, first_row, start));
 }
 
 static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) {
@@ -129,7 +129,7 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
     Node *last_start = whole->kind == NODE_INTEGER ? TIMES(whole, width) : start;
     Node *last = emit_last_panel(schedule, first_row, last_start);
     panel = simplify(context, panel);
-    return make_if(context, LESS(panel, whole),
+    return make_if(context, whole->variables ? usually(LESS(panel, whole)) : LESS(panel, whole),
                    make_sequence(context, NODES(MAKE(context, NODE_BIND, inner, panel), first)), last);
 }
 
@@ -163,7 +163,8 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
         return emit_even_strip(*schedule, strip, panel);
     Node *binding = NULL;
     bool is_only_strip = bounds_of(context, extent).high <= rows;
-    first_row = is_only_strip ? make_index(context, 0) : step_back(context, first_row, schedule->row_axis, rows, &binding);
+    first_row =
+        is_only_strip ? make_index(context, 0) : step_back(context, first_row, schedule->row_axis, rows, &binding);
     Node *whole = make_sequence(context, NODES(binding, emit_panel(schedule, first_row, panel)));
     Node *fits = simplify(context, AT_LEAST(extent, rows));
     if (schedule->has_whole_strip || node_is_integer(fits, 1))
@@ -177,6 +178,6 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel) {
     Node *left = MINUS(extent, start);
     if (schedule->product || schedule->sweeps)
         fits = AND(fits, GREATER(left, rows / SINGLE_ROW_COST));
-    return make_if(context, fits, whole,
+    return make_if(context, usually(fits), whole,
                    make_for(context, LOOP_SERIAL, row, start, left, emit_panel(&single, row, panel)));
 }

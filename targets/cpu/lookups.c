@@ -125,6 +125,6 @@ Node *emit_lookup_tile(const Schedule *schedule, Node *first_row, const Runs *ru
         take_lookup(&tile, *load);
     LIST_PUSH(context->arena, &tile.permuting, emit_tile(&tile.schedule, first_row, runs));
     LIST_PUSH(context->arena, &tile.naming,
-              make_if(context, tile.are_near, make_sequence(context, LIST_ITEMS(&tile.permuting)), gathering));
+              make_if(context, usually(tile.are_near), make_sequence(context, LIST_ITEMS(&tile.permuting)), gathering));
     return make_sequence(context, LIST_ITEMS(&tile.naming));
 }

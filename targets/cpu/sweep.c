@@ -8,7 +8,7 @@
 #include "core/ir/notation.h"
 #include "targets/cpu/tile.h"
 
-enum { AMPLE_SPANS = 48, SMALLEST_SPAN_POINTS = 1024 };
+enum { AMPLE_SPANS = 32, SMALLEST_SPAN_POINTS = 1024 };
 
 bool can_sweep(const Schedule *schedule) {
     if (schedule->product || schedule->branch || schedule->lanes == 1 || !schedule->column_axis ||
@@ -167,7 +167,7 @@ static Node *emit_interior_and_border(const Interior *interior, const Schedule *
     Node *element = make_axis(context, "element", length);
     Node *place = PLUS(interior->first, LEAST(TIMES(panel, width), MINUS(length, width)));
     LIST_PUSH(context->arena, &statements,
-              make_if(context, AT_LEAST(length, width), emit_tiles(inner, interior->first_row, panel, place),
+              make_if(context, usually(AT_LEAST(length, width)), emit_tiles(inner, interior->first_row, panel, place),
                       emit_tiles(&single, interior->first_row, element, PLUS(interior->first, element))));
 
     border.stage = node_replace(context, border.stage, padding, padding->operands[CHOICE_ELSE]);
@@ -198,8 +198,8 @@ Node *emit_sweep(const Schedule *schedule, Node *first_row, Node *span) {
     bool is_cheap = is_cheap_value(schedule);
     Schedule narrowest = *schedule;
     narrowest.tile.vectors = is_cheap ? 1 : schedule->tile.vectors;
-    Node *fits = simplify(context, AT_LEAST(extent, panel_width(&narrowest)));
+    Node *fits = usually(simplify(context, AT_LEAST(extent, panel_width(&narrowest))));
     return EITHER(context, fits,
                   (is_cheap ? emit_interior_and_ends : emit_stepping_panels)(schedule, first_row, begin, end),
-                  emit_short_row(&narrowest, first_row));
+                  emit_short_row(&narrowest, first_row, make_index(context, 0)));
 }

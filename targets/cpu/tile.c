@@ -190,7 +190,8 @@ static Node *emit_existing_rows(const TileEmitter *emitter, int row) {
     add_row(emitter, make_index(context, row), &points);
     emit_stores(emitter, &points, &body);
     LIST_PUSH(context->arena, &body, emit_existing_rows(emitter, row + 1));
-    return make_if(context, GREATER(axis_extent(schedule->row_axis), row), make_sequence(context, LIST_ITEMS(&body)), NULL);
+    return make_if(context, GREATER(axis_extent(schedule->row_axis), row), make_sequence(context, LIST_ITEMS(&body)),
+                   NULL);
 }
 
 static bool has_long_epilogue(const TileEmitter *emitter, const Points *points) {

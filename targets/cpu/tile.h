@@ -3,6 +3,7 @@
 #ifndef TENON_TARGETS_CPU_TILE_H
 #define TENON_TARGETS_CPU_TILE_H
 
+#include "core/ir/notation.h"
 #include "core/plan/product/product.h"
 #include "core/support/integer.h"
 #include "targets/lower/common.h"
@@ -31,7 +32,7 @@ typedef struct {
     bool lacks_columns;
     bool sweeps;         /* A strip goes along its columns by itself (sweep.c). */
     Node *span;          /* If it does: how many columns a task takes, or NULL for all. */
-    bool always_masks;      /* Its vectors seldom pass a guard in all lanes, or there are too many to test. */
+    bool always_masks;   /* Its vectors seldom pass a guard in all lanes, or there are too many to test. */
     bool avoids_padding; /* All terms of the tile are known to pass the guard that `find_padding` finds. */
 } Schedule;
 
@@ -55,6 +56,12 @@ static inline bool masks_are_cheap(const Machine *machine) {
     (node_is_integer(condition, 1)   ? (then)       \
      : node_is_integer(condition, 0) ? (otherwise)  \
                                      : make_if(context, condition, then, otherwise))
+
+/* Marks the test that leads to the usual tile. A compiler takes deeper loops for hotter ones, and would otherwise spill
+ * that tile's sums to keep the rare code's values in registers. */
+static inline Node *usually(Node *condition) {
+    return condition->kind == NODE_INTEGER ? condition : MATH(LIKELY, condition);
+}
 
 /* One vector's place along an axis. */
 typedef struct {
@@ -130,8 +137,8 @@ Node *emit_strip(const Schedule *schedule, Node *strip, Node *panel);
 /* A whole one, whose columns begin at `start`. */
 Node *emit_whole_panel(const Schedule *schedule, Node *first_row, Node *start);
 
-/* All the columns, if they turn out fewer than a panel's. */
-Node *emit_short_row(const Schedule *schedule, Node *first_row);
+/* All the columns from `start` on, if they turn out fewer than a panel's. */
+Node *emit_short_row(const Schedule *schedule, Node *first_row, Node *start);
 
 /* sweep.c: whether a stage should sweep; the `span` for that many strips in all, whose BINDs it appends; and all the
  * tiles of one strip in the span that a counter names. */

@@ -34,10 +34,13 @@ static LLVMValueRef emit_condition(LlvmEmitter *emitter, Node *condition) {
     return emit_builtin(emitter, "llvm.vector.reduce.and", (LLVMTypeRef[]){LLVMTypeOf(value)}, 1, &value, 1);
 }
 
-static void mark_likely(const LlvmEmitter *emitter, LLVMValueRef branch) {
-    enum { ODDS = 2000 };
+/* LLVM takes a loop to run 32 times. The second odds outweigh one more loop in the other arm, but do not make it cold.
+ */
+enum { ODDS_OF_SUCCESS = 2000, LIKELY_ODDS = 128 };
+
+static void mark_likely(const LlvmEmitter *emitter, LLVMValueRef branch, int odds) {
     LLVMMetadataRef weights[] = {LLVMMDStringInContext2(emitter->llvm, "branch_weights", strlen("branch_weights")),
-                                 LLVMValueAsMetadata(emit_int32(emitter, ODDS)),
+                                 LLVMValueAsMetadata(emit_int32(emitter, odds)),
                                  LLVMValueAsMetadata(emit_int32(emitter, 1))};
     LLVMMetadataRef profile = LLVMMDNodeInContext2(emitter->llvm, weights, COUNT_OF(weights));
     LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(emitter->llvm, "prof", strlen("prof")),
@@ -52,7 +55,9 @@ static void emit_if(LlvmEmitter *emitter, const Node *statement) {
         blocks[i] = is_nothing(arms[i]) ? join : emit_block(emitter);
     LLVMValueRef branch = LLVMBuildCondBr(emitter->builder, condition, blocks[0], blocks[1]);
     if (blocks[0] == join && node_is(arms[1], NODE_RETURN))
-        mark_likely(emitter, branch);
+        mark_likely(emitter, branch, ODDS_OF_SUCCESS);
+    else if (node_is_intrinsic(statement->operands[IF_CONDITION], INTRINSIC_LIKELY))
+        mark_likely(emitter, branch, LIKELY_ODDS);
     for (int i = 0; i < 2; i++)
         if (blocks[i] != join) {
             emit_enter(emitter, blocks[i]);

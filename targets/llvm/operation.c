@@ -201,6 +201,7 @@ LLVMValueRef emit_intrinsic(LlvmEmitter *emitter, const Node *node) {
     if (intrinsic_is_in(intrinsic, INTRINSICS_DOT))
         return (emitter->backend->features & FEATURE_SSE2 ? x86_dot : aarch64_dot)(emitter, node, arguments);
     switch (intrinsic) {
+    case INTRINSIC_LIKELY: return arguments[0];
     case INTRINSIC_NEGATE: return LLVMBuildFNeg(builder, arguments[0], "");
     case INTRINSIC_IS_NAN: return LLVMBuildFCmp(builder, LLVMRealUNO, arguments[0], arguments[0], "");
     case INTRINSIC_BITWISE_NOT: return LLVMBuildNot(builder, arguments[0], "");

@@ -237,7 +237,9 @@ static Node *lower_node(void *state, Node *node) {
         divides(node) ? arithmetic->divisions.items[--arithmetic->divisions.count] : (OperandBounds){0};
     if (node->kind == NODE_CAST)
         return lower_cast(arithmetic->context, node);
-    if (node_is_intrinsic(node, INTRINSIC_LIKELY) || node_is_intrinsic(node, INTRINSIC_COARSE))
+    if (node_is_intrinsic(node, INTRINSIC_LIKELY))
+        return dtype_equal(node->dtype, DTYPE_BOOL) && !arithmetic->lowering->writes_c ? node : argument_of(node, 0);
+    if (node_is_intrinsic(node, INTRINSIC_COARSE))
         return argument_of(node, 0);
     Node *definition = is_native_dot(arithmetic->lowering->machine, node) ? NULL : dot_definition(node);
     if (definition)

@@ -203,7 +203,8 @@ static Node *kept_inside(Context *context, Node *condition, Node *load) {
     return node_with(context, load, LOAD_INDICES, node_with(context, ramp, RAMP_BASE, base));
 }
 
-/* Whether a widened LOAD gives zeros in the lanes that are off. One with a stride may have become a SHUFFLE of several. */
+/* Whether a widened LOAD gives zeros in the lanes that are off. One with a stride may have become a SHUFFLE of several.
+ */
 static bool is_masked_load(const Node *value) {
     const Node *load = value->kind == NODE_SHUFFLE ? item_of(value->operands[SHUFFLE_VECTORS], 0) : value;
     return load->kind == NODE_LOAD && load->operands[LOAD_MASK];
