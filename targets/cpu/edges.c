@@ -116,7 +116,7 @@ static Node *emit_panel(const Schedule *schedule, Node *first_row, Node *panel) 
     if (schedule->sweeps)
         return emit_sweep(schedule, first_row, panel);
     int64_t width = panel_width(schedule);
-    Node *extent = axis_extent(schedule->column_axis), *start = TIMES(panel, width);
+    Node *extent = axis_extent(schedule->column_axis), *start = simplify(context, TIMES(panel, width));
     Node *whole = simplify(context, QUOTIENT(extent, width));
     if (prove_equal(context, whole, axis_extent(panel)))
         return emit_whole_panel(schedule, first_row, start);

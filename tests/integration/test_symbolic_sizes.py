@@ -41,6 +41,15 @@ def test_products(tenon):
         assert_close(tenon.run(library, a, b, c)[0], np.tanh(a @ b + c), 1e-4, 1e-4)
 
 
+def test_products_of_sizes_with_bounds(tenon):
+    """Loops that the bounds leave one trip are dropped."""
+    script = function("R.nn.relu(R.matmul(a, b))", a=("m", "k"), b=("k", "n"))
+    library = tenon.build(script, "--dim=m=1..4", "--dim=n=1..16")
+    for m, k, n in [(1, 40, 1), (4, 9, 16), (3, 70, 9)]:
+        a, b = Random()(m, k), Random()(k, n)
+        assert_close(tenon.run(library, a, b)[0], np.maximum(a @ b, 0), 1e-4, 1e-4)
+
+
 def test_products_by_a_transposed_matrix(tenon):
     library = tenon.build(function("R.matmul(a, R.permute_dims(b))", a=("m", "k"), b=("n", "k")))
     random = Random()
@@ -92,11 +101,46 @@ def test_images(tenon, name):
         assert_close(tenon.run(library, x)[0], reference(x), 1e-4, 1e-4)
 
 
+@pytest.mark.parametrize("name", IMAGES)
+def test_images_with_bounds(tenon, name):
+    body, reference = IMAGES[name]
+    library = tenon.build(function(body, x=("n", 3, "h", "w")), "--dim=h=1..7", "--dim=w=8..16")
+    for height, width in [(1, 8), (7, 16), (4, 11)]:
+        x = Random()(2, 3, height, width)
+        assert_close(tenon.run(library, x)[0], reference(x), 1e-4, 1e-4)
+
+
 def test_softmax_of_few_long_rows_and_of_many_short_ones(tenon):
     library = tenon.build(function("R.nn.softmax(x)", x=("m", "n")))
     for shape in [(1, 40003), (2, 40003), (1, 5), (67, 10), (65, 3), (0, 9)]:
         x = Random()(*shape)
         assert_close(tenon.run(library, x)[0], np.exp(x) / np.exp(x).sum(-1, keepdims=True), 1e-4, 1e-7)
+
+
+def test_long_running_sums_of_columns_keep_their_digits(tenon):
+    library = tenon.build(function("R.cumsum(x, axis=0)", x=("m", "n")))
+    for rows in [512, 513, 100000]:
+        x = np.full((rows, 3), 0.1, "float32")
+        assert_close(tenon.run(library, x)[0], x.cumsum(0, "float64").astype("float32"), 2e-5, 0)
+
+
+LOOKUPS = """
+@T.prim_func
+def pick(x_handle: T.handle, y_handle: T.handle):
+    m, n = T.int64(), T.int64()
+    x, y = T.match_buffer(x_handle, (m, n), "float32"), T.match_buffer(y_handle, (m, 50), "float32")
+    for i, j in T.grid(m, 50):
+        y[i, j] = x[i, j * j % n]
+"""
+
+
+def test_columns_from_a_table_in_no_order(tenon):
+    """The ends of a vector are often near each other while the columns between them are not."""
+    library = tenon.build(LOOKUPS)
+    for width in [1, 3, 7, 11, 13, 49]:
+        x = Random()(19, width)
+        picked = tenon.run(library, x, np.zeros((19, 50), "float32"), entry="pick")[-1]
+        np.testing.assert_array_equal(picked, x[:, np.arange(50) ** 2 % width])
 
 
 @pytest.mark.parametrize("shape", [("h", "w"), (35, 50), (16, 9)])
