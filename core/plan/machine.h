@@ -39,7 +39,11 @@ static inline const Machine *machine_of_weights(const Machine *machine) {
 /* A line of the cache in float32, and whole vectors on every CPU. */
 enum { SHARED_COLUMNS = 16 };
 
-/* Weights that take at most this share of the second cache stay in it while other data streams through. */
-#define RESIDENT_SHARE 0.6
+/* How many bytes of weights each task may go through again. That many stay in the second cache while other data streams
+ * through it. Where that cache is small, fetching the rest from the third still costs less than a pass of its own. */
+static inline double resident_bytes(const Machine *machine) {
+    const double share = 0.6, least = 600 << 10;
+    return machine->level2_bytes * share > least ? machine->level2_bytes * share : least;
+}
 
 #endif

@@ -142,11 +142,14 @@ def spoil(x, name):
 
 
 # The shapes of the image in the script and in the call, and the number of filters. "small" is small enough for F(2, 3).
-# The deep layers' filters are transformed in the call: in blocks of channels, in padded panels, and whole.
+# The resident layers' filters are transformed by the call, all at once. The deep layers' go in pieces: in blocks of
+# channels, in padded panels, and whole.
 LAYERS = {
     "fixed": ((1, CHANNELS, 18, 21), (1, CHANNELS, 18, 21), CHANNELS),
     "symbolic": (("n", CHANNELS, "h", "v"), (2, CHANNELS, 13, 10), CHANNELS),
     "small": ((1, CHANNELS, 6, 8), (1, CHANNELS, 6, 8), CHANNELS),
+    "resident": ((1, 64, 34, 37), (1, 64, 34, 37), 60),
+    "resident_and_symbolic": (("n", 64, "h", "v"), (2, 64, 13, 10), 64),
     "deep_and_small": ((1, 256, 7, 8), (1, 256, 7, 8), 64),
     "deep_and_odd": ((1, 131, 14, 13), (1, 131, 14, 13), 72),
     "deep_and_symbolic": (("n", 128, "h", "v"), (2, 128, 13, 10), 96),

@@ -139,7 +139,7 @@ static bool keeps_panels(Graph *graph, const Group *group) {
         double bytes = width * product_depth(context, &product) * (double)dtype_bytes(product.panel->dtype);
         total_bytes += panels > 1 ? bytes / 4 : bytes;
     }
-    return total_bytes <= graph->machine->level2_bytes * RESIDENT_SHARE;
+    return total_bytes <= resident_bytes(graph->machine);
 }
 
 /* Whether a task would go along a symbolic axis by itself that threads could have shared. */

@@ -140,7 +140,8 @@ typedef struct {
  * share their work. */
 Node *transform_grid(const Convolution *convolution, Transform *transform, const Grid *grid, Node *const *selectors);
 
-/* Whether all of the transformed filters exist at once, and fit the cache. */
+/* Whether all of the transformed filters exist at once, and fit the cache. For few tiles, the call does better to
+ * make them a piece at a time. */
 bool has_resident_filters(const Convolution *convolution);
 
 /* Splits a stage's axis of filters. The loop over the pieces goes outermost, so that each is fetched once. */

@@ -20,7 +20,7 @@
 #include "core/ir/walk.h"
 #include "core/plan/winograd/convolution.h"
 
-enum { RUN_CHANNELS = 64 };
+enum { RUN_CHANNELS = 64, MANY_TILES = 32 };
 
 Node *select_by(Node *selector, Node *const choices[LARGEST_SPAN]) {
     Node *choice = NULL;
@@ -72,8 +72,9 @@ Node *convolution_pixel(const Convolution *convolution, Node *row, Node *column)
 }
 
 bool has_resident_filters(const Convolution *convolution) {
-    return (convolution->is_stored || convolution->is_exact) &&
-           transformed_bytes(convolution) <= convolution->graph->machine->level2_bytes * RESIDENT_SHARE;
+    bool has_many_tiles = !is_signal(convolution) && count_tiles(convolution, convolution->variant) >= MANY_TILES;
+    return (convolution->is_stored || convolution->is_exact || has_many_tiles) &&
+           transformed_bytes(convolution) <= resident_bytes(convolution->graph->machine);
 }
 
 /* With such filters, a row of tiles goes through all three stages at once. Otherwise each point's
@@ -105,7 +106,7 @@ Node *add_transformed_input(const Convolution *convolution) {
     return add_tiled(convolution, convolution->channel, transform_input(convolution));
 }
 
-/* Both of these return the buffer of the products. */
+/* The three that multiply return the buffer of the products. */
 static Node *multiply_stored(const Convolution *convolution) {
     Node *filters = store_transformed_filters(convolution);
     Node *input = add_transformed_input(convolution);
@@ -115,6 +116,18 @@ static Node *multiply_stored(const Convolution *convolution) {
     accuracy->is_transformed = true;
     accuracy->is_amplified = !is_narrowed_small(convolution);
     return products->operands[LOAD_BUFFER];
+}
+
+/* The call transforms all pieces of the filters first. */
+static Node *multiply_resident(const Convolution *convolution) {
+    Context *context = convolution->graph->context;
+    FilterPieces pieces = transform_filters_in_call(convolution);
+    Node *scale = filter_scale(convolution), *filter = convolution->padded_filter, *width = axis_extent(pieces.column);
+    Node *old[] = {pieces.piece, pieces.column, pieces.within};
+    Node *filters = node_substitute(context, pieces.element, old,
+                                    NODES(QUOTIENT(filter, width), MODULO(filter, width), convolution->channel));
+    Node *sum = reduce_over(NODE_ADD, NODES(convolution->channel), TIMES(add_transformed_input(convolution), filters));
+    return add_tiled(convolution, filter, TIMES(sum, scale))->operands[LOAD_BUFFER];
 }
 
 /* Returns a load of the transformed input at any channel. A piece's product reads all tiles at a row of points. Far
@@ -235,7 +248,9 @@ static Node *convolve_in_tiles(Convolution *convolution) {
         return transform_output(convolution, multiply_stored(convolution));
     store_plain_filters(convolution);
     Node *refusals = add_contrast_test(convolution), *direct = add_direct_sums(convolution, refusals);
-    Node *products = convolution->is_stored ? multiply_stored(convolution) : multiply_by_piece(convolution);
+    Node *products = convolution->is_stored              ? multiply_stored(convolution)
+                     : has_resident_filters(convolution) ? multiply_resident(convolution)
+                                                         : multiply_by_piece(convolution);
     Node *strip = QUOTIENT(convolution->positions[0], convolution->variant->tile);
     return IF_THEN_ELSE(LOAD(refusals, convolution->batch, strip), direct, transform_output(convolution, products));
 }
