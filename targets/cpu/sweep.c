@@ -198,7 +198,7 @@ Node *emit_sweep(const Schedule *schedule, Node *first_row, Node *span) {
     bool is_cheap = is_cheap_value(schedule);
     Schedule narrowest = *schedule;
     narrowest.tile.vectors = is_cheap ? 1 : schedule->tile.vectors;
-    Node *fits = usually(simplify(context, AT_LEAST(extent, panel_width(&narrowest))));
+    Node *fits = simplify(context, AT_LEAST(extent, panel_width(&narrowest)));
     return EITHER(context, fits,
                   (is_cheap ? emit_interior_and_ends : emit_stepping_panels)(schedule, first_row, begin, end),
                   emit_short_row(&narrowest, first_row, make_index(context, 0)));
