@@ -14,7 +14,7 @@
 #include "targets/cpu/attention/schedule.h"
 #include "targets/cpu/tile.h"
 
-enum { BLOCK_ROWS = 64, LONG_ROW = 1 << 15 };
+enum { BLOCK_ROWS = 64, LONG_ROW = 1 << 15, MOST_ROW_OPERATIONS = 32 };
 
 /* The counters of a stage's tiles. */
 typedef struct {
@@ -181,23 +181,36 @@ typedef struct {
     bool parallel;
 } Scheduler;
 
-/* The condition under which a loop over rows has only one, which is long enough for its stages to use the threads. */
-static Node *when_one_long_row(Context *context, const Node *loop) {
+/* How many points the last elementwise stage in a loop over rows has on each trip. NULL if there is none, or if the
+ * stages are of a kind whose rows are many, or are too long to compile twice. */
+static Node *row_length(Context *context, Node *loop) {
     NodeList stages = node_collect(context, loop->operands[FOR_BODY], NODE_STAGE);
-    Node *is_long = make_bool(context, false), *axis = loop->operands[FOR_VARIABLE];
+    Node *length = NULL;
+    int operations = 0;
     LIST_FOR_EACH (stage, &stages) {
-        if (stage_attends(*stage) || stage_dot(*stage) || stage_plan(*stage, PLAN_LAZY))
-            return make_bool(context, false);
-        Node *points = count_points(context, stage_axes(*stage));
-        if (!stage_reduce(*stage) && !points->summary)
-            is_long = AT_LEAST(node_replace(context, points, axis, make_index(context, 0)), LONG_ROW);
+        operations += estimate_operations(context, stage_value(*stage));
+        if (stage_attends(*stage) || stage_dot(*stage) || stage_plan(*stage, PLAN_LAZY) ||
+            operations > MOST_ROW_OPERATIONS)
+            return NULL;
+        length = stage_reduce(*stage) ? length : count_points(context, stage_axes(*stage));
     }
-    Node *condition = simplify(context, AND(EQUAL(loop->operands[FOR_EXTENT], 1), is_long));
-    NodeList bound = node_bound_variables(context, loop->operands[FOR_BODY]);
+    NodeList bound = node_bound_variables(context, loop);
     LIST_FOR_EACH (variable, &bound)
-        if (node_uses(context, condition, *variable))
-            return make_bool(context, false);
-    return condition;
+        if (length && node_uses(context, length, *variable))
+            return NULL;
+    return length && !length->summary ? length : NULL;
+}
+
+/* The condition under which such a loop has one row, which is long enough for its stages to use the threads. Rows that
+ * come in twos, or are as many as they are long, are not given the code for that. */
+static Node *when_one_long_row(Context *context, Node *loop) {
+    Node *rows = loop->operands[FOR_EXTENT], *length = row_length(context, loop);
+    bool may_be = length && guess_size(context, rows, 1) == 1;
+    NodeList sizes = node_collect(context, rows, NODE_VARIABLE);
+    LIST_FOR_EACH (size, &sizes)
+        if (may_be && bounds_of(context, *size).high >= LONG_ROW)
+            may_be = !node_uses(context, length, *size);
+    return may_be ? simplify(context, AND(EQUAL(rows, 1), AT_LEAST(length, LONG_ROW))) : make_bool(context, false);
 }
 
 static Node *schedule_statement(void *state, Node *node);

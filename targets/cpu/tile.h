@@ -144,7 +144,24 @@ Node *emit_short_row(const Schedule *schedule, Node *first_row, Node *start);
  * tiles of one strip in the span that a counter names. */
 bool can_sweep(const Schedule *schedule);
 Node *choose_span(const Schedule *schedule, Node *strips, NodeList *statements);
-Node *emit_sweep(const Schedule *schedule, Node *first_row, Node *span);
+Node *emit_sweep(const Schedule *schedule, Node *first_row, Node *counter);
+
+/* The columns of a strip that one task takes. */
+typedef struct {
+    const Schedule *schedule;
+    Node *first_row, *first, *end;
+} StripSpan;
+
+/* Those at which it meets no padding, in any row or term. All of them, if there is none or they are not one range. */
+typedef struct {
+    Schedule schedule; /* For tiles that lie there. */
+    Node *first, *end;
+    Node *exists;  /* The part of the guard that no column decides. */
+    Node *padding; /* The choice that they need not make, or NULL. */
+} Interior;
+
+/* interior.c */
+Interior find_interior(const StripSpan *span);
 
 /* streams.c: the condition on the sizes under which a product has so few rows that it waits for its weights; and the
  * body for that case, whose loops it appends. */

@@ -172,6 +172,15 @@ bool never_wraps(Context *context, Node *value) {
            !overflows(value->kind, a.high, b.low, limits) && !overflows(value->kind, a.high, b.high, limits);
 }
 
+Node *name_count(NodeList *statements, const char *name, Node *value, int64_t least) {
+    Context *context = value->context;
+    if (value->kind == NODE_INTEGER)
+        return value;
+    Node *variable = make_bounded(context, name, DTYPE_INDEX, make_index(context, least), NULL);
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_BIND, variable, value));
+    return variable;
+}
+
 Node *count_pieces(Context *context, Node *length, int64_t size) {
     return simplify(context, CEILING_QUOTIENT(length, size));
 }

@@ -50,6 +50,9 @@ static inline bool bounds_hold(Bounds bounds, int64_t value) {
 /* How many pieces of that size cover a length. */
 Node *count_pieces(Context *context, Node *length, int64_t size);
 
+/* Appends a BIND of an index that is no less than `least`, and returns its variable. A constant stays itself. */
+Node *name_count(NodeList *statements, const char *name, Node *value, int64_t least);
+
 /* The value before which a FOR ends, in the dtype of its extent. */
 Node *loop_end(const Node *loop);
 

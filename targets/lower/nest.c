@@ -15,16 +15,6 @@
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
 
-/* Gives a value a variable, which is known to be no less than `least`. */
-static Node *name_count(NodeList *statements, const char *name, Node *value, int64_t least) {
-    Context *context = value->context;
-    if (value->kind == NODE_INTEGER)
-        return value;
-    Node *variable = make_bounded(context, name, DTYPE_INDEX, make_index(context, least), NULL);
-    LIST_PUSH(context->arena, statements, MAKE(context, NODE_BIND, variable, value));
-    return variable;
-}
-
 static Node *count_trips(Node *loop) {
     Node *trips = loop_trips(loop);
     return lane_bounds(loop->context, trips).low < 0 ? GREATEST(trips, 0) : trips;
