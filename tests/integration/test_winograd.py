@@ -219,12 +219,12 @@ def convolve_signal(x, w, dilation):
 
 # name: the taps, the dilation, and the shapes of the signal in the script and in the calls
 SIGNALS = {
-    "three": (3, 1, (1, 128, 203), [(1, 128, 203)]),
+    "three": (3, 1, (1, 224, 1003), [(1, 224, 1003)]),
     "five_dilated": (5, 2, (2, 64, 150), [(2, 64, 150)]),
-    "six": (6, 1, (1, 195, 242), [(1, 195, 242)]),
+    "six": (6, 1, (1, 195, 802), [(1, 195, 802)]),
     "seven_dilated": (7, 5, ("n", 96, "t"), [(2, 96, 112), (1, 96, 16), (0, 96, 16)]),
     "eleven": (11, 1, ("n", 256, "t"), [(1, 256, 61), (3, 256, 1), (1, 256, 2)]),
-    "five_and_deep": (5, 1, (1, 512, 30), [(1, 512, 30)]),
+    "five_and_deep": (5, 1, (1, 512, 130), [(1, 512, 130)]),
 }
 
 
@@ -279,12 +279,25 @@ def test_a_signal_is_not_computed_directly(tenon, signal):
     assert_mostly_transformed(tenon, library, shapes[0])
 
 
+def test_a_signal_that_may_be_short_is_computed_directly(tenon):
+    """A few positions would not repay the transform of the filters."""
+    text = """
+        @R.function
+        def main(x: R.Tensor((1, 256, "t"), "float32"), w: R.Tensor((256, 256, 5), "float32")):
+            return R.nn.conv1d(x, w, padding=2)
+    """
+    library, x = tenon.build(text, weights={"w": normal(256, 256, 5) / 36}), normal(1, 256, 40)
+    (before,) = tenon.run(library, x)
+    x[0, 0, 0] = np.nan
+    assert (tenon.run(library, x)[0] == before)[..., 3:].all()
+
+
 # name: the call, and the shapes of the image and the filters
 FOLDED = {
     "dilated": ("R.nn.conv2d(x, w, padding=2, dilation=2)", (1, 64, 33, 38), (64, 64, 3, 3)),
     "frames": ("R.nn.conv3d(x, w, padding=(0, 1, 1))", (2, 64, 3, 14, 13), (48, 64, 1, 3, 3)),
-    "across_frames": ("R.nn.conv3d(x, w, padding=(1, 0, 0))", (1, 128, 15, 5, 6), (128, 128, 3, 1, 1)),
-    "strided_rows": ("R.nn.conv2d(x, w, padding=(0, 3), strides=(2, 1))", (1, 128, 17, 19), (128, 128, 1, 7)),
+    "across_frames": ("R.nn.conv3d(x, w, padding=(1, 0, 0))", (1, 192, 15, 9, 8), (192, 192, 3, 1, 1)),
+    "strided_rows": ("R.nn.conv2d(x, w, padding=(0, 3), strides=(2, 1))", (1, 128, 41, 27), (128, 128, 1, 7)),
 }
 
 

@@ -21,7 +21,10 @@ static const double SPARE_SHARE = 0.28, GAP_BYTES = 1.4e6, SMALL_BYTES = 3e6, SM
 /* In multiply-adds, or what takes as long: fetching a weight, and transforming an element of an image or a filter. */
 static const double FETCH_COST = 9, IMAGE_COST = 7, FILTER_COST = 5, EXACT_FILTER_COST = 12;
 
-/* Likewise, for the further passes over an element of a folded image or of its result. */
+/* The points of a signal's filters are transformed apart, so each reads all of the taps. */
+static const double SIGNAL_FILTER_COST = 16;
+
+/* For the further passes over an element of a folded image or of its result. */
 static const double FOLDING_COST = 30;
 
 /* A method must beat the direct convolution clearly. */
@@ -100,13 +103,19 @@ static double estimate_direct_cost(const Convolution *convolution) {
     return (double)count_taps(convolution) * count_pairs(convolution) * per_weight;
 }
 
+static double filter_cost(const Convolution *convolution) {
+    if (convolution->is_exact)
+        return EXACT_FILTER_COST;
+    return is_signal(convolution) ? SIGNAL_FILTER_COST : FILTER_COST;
+}
+
 static double estimate_cost(const Convolution *convolution, const Variant *variant, bool is_stored) {
     if (!variant_suits(convolution, variant, is_stored))
         return INFINITY;
     double tiles = count_tiles(convolution, variant);
     double weights = (double)count_groups(convolution, variant) * count_pairs(convolution);
     double channels = (double)(length_of(convolution->channel) + length_of(convolution->filter));
-    double in_call = tiles + (convolution->is_exact ? EXACT_FILTER_COST : FILTER_COST);
+    double in_call = tiles + filter_cost(convolution);
     double per_weight = is_stored ? fmax(tiles, FETCH_COST) * dot_for(convolution, variant->tile)->cost : in_call;
     double folded = convolution->needs_folding ? count_tiles(convolution, &UNTRANSFORMED) * channels : 0;
     return count_tile_points(convolution, variant) * (weights * per_weight + IMAGE_COST * tiles * channels) +
