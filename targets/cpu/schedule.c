@@ -8,6 +8,7 @@
  * Any other stage has its panels innermost. The tiles cover every point, and those that overlap store equal values. */
 #include "targets/cpu/schedule.h"
 
+#include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/ir/variables.h"
 #include "core/plan/attention/attention.h"
@@ -127,7 +128,8 @@ static Node *emit_loops(const Schedule *schedule, NodeList *loops, Node *body, b
                     : emit_serial_loops(schedule->context, LIST_ITEMS(loops), body);
 }
 
-/* The spans go outermost, so that what follows from them is worked out once. */
+/* The spans go far out, so that what follows from them is seldom worked out. But a batch stays outermost, so that a
+ * thread mostly reads what it wrote itself in the kernel before. */
 static Node *schedule_sweeps(Schedule schedule, bool parallel) {
     Context *context = schedule.context;
     Counters counters = count_tiles(&schedule, false);
@@ -140,8 +142,10 @@ static Node *schedule_sweeps(Schedule schedule, bool parallel) {
         Node *spans = CEILING_QUOTIENT(axis_extent(schedule.column_axis), schedule.span);
         counters.panel = make_axis(context, "span", simplify(context, spans));
     }
+    int outer = strips->count > 1;
+    node_list_append(context, &loops, items_slice(strips, 0, outer));
     add_loop(context, &loops, counters.panel);
-    node_list_append(context, &loops, strips);
+    node_list_append(context, &loops, items_slice(strips, outer, (int)strips->count));
     LIST_PUSH(context->arena, &statements,
               emit_loops(&schedule, &loops, emit_counted_tile(&schedule, &counters), parallel));
     return make_sequence(context, LIST_ITEMS(&statements));
