@@ -11,6 +11,7 @@
 typedef struct {
     const char *external_prefix; /* Put before the names of libm's functions and the user's: "" or "__nv_". */
     unsigned features;           /* The Machine's. */
+    bool masks_by_signs;         /* Its masked loads take a vector, of which they read the signs. */
 
     /* The value of an OPAQUE, given its arguments' values (NULL for a STRING); anything, if it has no dtype. NULL for
      * a back end that has none. */

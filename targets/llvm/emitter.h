@@ -48,6 +48,7 @@ void emit_forget_loads(LlvmEmitter *emitter);
 void emit_leave_scope(LlvmEmitter *emitter, const Known *mark);
 
 LLVMValueRef emit_int32(const LlvmEmitter *emitter, int64_t value);
+LLVMValueRef emit_splat(LlvmEmitter *emitter, LLVMValueRef scalar, int lanes);
 LLVMBasicBlockRef emit_block(const LlvmEmitter *emitter);
 
 /* Fills `block` from now on, and lays it out last. */

@@ -1,6 +1,7 @@
 /* Loads, stores, the stack and constant tables. Only the alignment of one element is assumed. */
 #include "core/ir/notation.h"
 #include "targets/llvm/emitter.h"
+#include "targets/llvm/x86.h"
 #include "targets/lower/common.h"
 #include "targets/lower/frame.h"
 #include "targets/lower/lower.h"
@@ -112,8 +113,9 @@ static LLVMValueRef access_lanes(LlvmEmitter *emitter, const Node *access, LLVMV
     arguments[count++] = pointer;
     if (LLVM_VERSION_MAJOR < 22)
         arguments[count++] = emit_int32(emitter, dtype.bits / 8);
-    arguments[count++] =
-        emit_value(emitter, mask ? mask : make_integer(emitter->context, dtype_with_lanes(DTYPE_BOOL, dtype.lanes), 1));
+    mask = mask ? mask : make_integer(emitter->context, dtype_with_lanes(DTYPE_BOOL, dtype.lanes), 1);
+    bool loads_by_signs = !value && is_dense(index) && dtype.lanes > 1 && emitter->backend->masks_by_signs;
+    arguments[count++] = loads_by_signs ? x86_load_mask(emitter, mask) : emit_value(emitter, mask);
     if (!value)
         arguments[count++] = LLVMConstNull(types[0]);
     return emit_builtin(emitter, NAMES[value != NULL][is_dense(index)], types, COUNT_OF(types), arguments, count);

@@ -163,8 +163,10 @@ Bytes native_generate(Context *context, const Target *target, const Unit *unit, 
     bool runs_once = node_lookup(attributes, ATTRIBUTE_RUNS_ONCE);
     bool is_scheduled = node_lookup(attributes, ATTRIBUTE_SCHEDULED);
     LlvmUnit code = native_create(context, target, runs_once ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault);
-    Backend backend = {
-        .external_prefix = "", .features = target->machine.features, .debug = target->debug ? unit : NULL};
+    Backend backend = {.external_prefix = "",
+                       .features = target->machine.features,
+                       .masks_by_signs = target->machine.vector_bytes == AVX512_BYTES / 2,
+                       .debug = target->debug ? unit : NULL};
     NODE_FOR_EACH (function, functions)
         set_options(target, llvm_emit(context, code.module, *function, &backend));
     native_finish(context, target, code);

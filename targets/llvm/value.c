@@ -66,7 +66,7 @@ static LLVMValueRef emit_literal(const LlvmEmitter *emitter, const Node *node) {
     return node->dtype.bits > 16 ? LLVMConstReal(type, node->value.real) : LLVMConstInt(type, narrow_bits(node), false);
 }
 
-static LLVMValueRef emit_splat(LlvmEmitter *emitter, LLVMValueRef scalar, int lanes) {
+LLVMValueRef emit_splat(LlvmEmitter *emitter, LLVMValueRef scalar, int lanes) {
     LLVMValueRef empty = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(scalar), (unsigned)lanes));
     LLVMValueRef first = LLVMBuildInsertElement(emitter->builder, empty, scalar, emit_int32(emitter, 0), "");
     LLVMValueRef zeros = LLVMConstNull(LLVMVectorType(LLVMInt32TypeInContext(emitter->llvm), (unsigned)lanes));

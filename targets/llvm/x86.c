@@ -2,11 +2,30 @@
 
 #include "core/ir/make.h"
 
+#include <string.h>
+
 LLVMValueRef x86_scale(LlvmEmitter *emitter, LLVMValueRef fraction, LLVMValueRef exponent) {
     enum { CURRENT_ROUNDING = 4 };
     LLVMValueRef all_lanes = LLVMConstAllOnes(LLVMInt16TypeInContext(emitter->llvm));
     LLVMValueRef arguments[] = {fraction, exponent, fraction, all_lanes, emit_int32(emitter, CURRENT_ROUNDING)};
     return emit_builtin(emitter, "llvm.x86.avx512.mask.scalef.ps.512", NULL, 0, arguments, COUNT_OF(arguments));
+}
+
+/* LLVM 19 widens a vector of bools without clearing the other bits. If one register's part of it then turns out to be
+ * constant, as the last eight lanes of `c and lane < 8` are, it takes lanes that are off for lanes that are on. So this
+ * joins the mask with a false that LLVM cannot see through. What `lower_masks` has combined is one test. */
+LLVMValueRef x86_load_mask(LlvmEmitter *emitter, Node *mask) {
+    LLVMValueRef value = emit_value(emitter, mask), zero = emit_int32(emitter, 0);
+    bool is_one_test = LLVMIsConstant(value) || LLVMIsAICmpInst(value) || mask->kind == NODE_BROADCAST;
+    if (is_one_test)
+        return value;
+    LLVMTypeRef word = LLVMTypeOf(zero), type = LLVMFunctionType(word, &word, 1, false);
+    LLVMValueRef copy =
+        LLVMGetInlineAsm(type, "", 0, "=r,0", strlen("=r,0"), false, false, LLVMInlineAsmDialectATT, false);
+    LLVMValueRef hidden = LLVMBuildCall2(emitter->builder, type, copy, &zero, 1, "");
+    LLVMAddCallSiteAttribute(hidden, LLVMAttributeFunctionIndex, llvm_attribute(emitter->llvm, "memory", 0));
+    LLVMValueRef never = LLVMBuildICmp(emitter->builder, LLVMIntNE, hidden, zero, "");
+    return LLVMBuildOr(emitter->builder, value, emit_splat(emitter, never, mask->dtype.lanes), "");
 }
 
 enum { CACHE_LINE_BYTES = 64 };
