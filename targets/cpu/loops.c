@@ -13,9 +13,8 @@ Node *emit_serial_loops(Context *context, Node *const *axes, size_t count, Node 
     return body;
 }
 
-Node *emit_fused_loops(Context *context, Node *axes, Node *all_cycles, Node *body) {
-    if (axes->count == 1 || extents_of(context, axes)->variables)
-        return make_shared_loops(context, axes->operands, axes->count, all_cycles, body);
+/* One loop, each of whose trips divides its number to find its place along the axes. */
+static Node *emit_dividing_loop(Context *context, Node *axes, Node *all_cycles, Node *body) {
     NodeList statements = {0};
     Node *task = make_axis(context, "task", count_points(context, axes));
     Node *digits = unflatten_offset(context, extents_of(context, axes), task);
@@ -23,6 +22,12 @@ Node *emit_fused_loops(Context *context, Node *axes, Node *all_cycles, Node *bod
         LIST_PUSH(context->arena, &statements, MAKE(context, NODE_BIND, axes->operands[i], digits->operands[i]));
     LIST_PUSH(context->arena, &statements, body);
     return make_shared_loops(context, &task, 1, all_cycles, make_sequence(context, LIST_ITEMS(&statements)));
+}
+
+Node *emit_fused_loops(Context *context, Node *axes, Node *all_cycles, Node *body) {
+    if (axes->count == 1 || extents_of(context, axes)->variables)
+        return make_shared_loops(context, axes->operands, axes->count, all_cycles, body);
+    return emit_dividing_loop(context, axes, all_cycles, body);
 }
 
 /* The cycles that one pass of the body takes. */
@@ -54,6 +59,9 @@ Node *emit_parallel_loops(const Schedule *schedule, NodeList *axes, Node *body) 
         cycles *= (double)extent->value.integer;
         body = make_loop(context, LOOP_SERIAL, axes->items[outer - 1], body);
     }
+    /* In a nest, LLVM takes three times as long over the dozens of addresses of such a tile. */
+    if (outer > 1 && schedule->selectors.count > 1)
+        return emit_dividing_loop(context, make_list(context, axes->items, outer), all_cycles, body);
     if (cycles * 2 < grain)
         return make_shared_loops(context, axes->items, outer, all_cycles, body);
     return emit_fused_loops(context, make_list(context, axes->items, outer), all_cycles, body);

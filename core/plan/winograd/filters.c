@@ -3,7 +3,9 @@
  * coefficients of one point, and then across:
  *
  *     half[tap] = w[0, tap] + point * w[1, tap] + point^2 * w[2, tap]
- *     filters   = variant.filter(half)
+ *     filters   = filter_transform(half)
+ *
+ * A signal has one column of taps, so the first step is all, once for each group.
  */
 #include "core/arithmetic/simplify.h"
 #include "core/ir/notation.h"
