@@ -386,7 +386,8 @@ Node *emit_reduction(const Schedule *schedule, const Points *points, NodeList *s
     if (has_scaled_blocks(schedule, sum.source))
         return emit_scaled_blocks(&sum, statements);
     int64_t block = (int64_t)BLOCK_STEPS * step_width(schedule);
-    Node *is_short = usually(when_short(context, reduce, product ? DEEPEST_WHOLE_PRODUCT : block));
+    Node *is_short =
+        usually(when_short(context, reduce, product && !schedule->is_part ? DEEPEST_WHOLE_PRODUCT : block));
     LIST_PUSH(context->arena, statements, EITHER(context, is_short, emit_whole_sum(sum), emit_blocks(sum, block)));
     return sum.registers;
 }

@@ -27,6 +27,7 @@ typedef struct {
     const Product *product; /* NULL unless the plan makes the stage one. */
     int streams;            /* If it is not 0, a tile takes that many panels, far apart. */
     bool has_whole_strip;   /* The rows are known to be no fewer than a tile's. */
+    bool is_part;           /* Of a deeper sum, whose accuracy it must keep. */
     bool has_whole_panel;   /* The same for the columns. */
     bool lacks_rows;        /* They are known to be fewer. Only a transposition can take that. */
     bool lacks_columns;

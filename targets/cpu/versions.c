@@ -162,6 +162,7 @@ static Node *emit_in_parts(const Schedule *plain, Node *count) {
                                 MAKE(context, NODE_SHAPE, make_index(context, PARTS_BYTES / dtype_bytes(dtype))));
     Schedule partial =
         choose_schedule(context, plain->machine, node_replace(context, split.partial, split.buffer, scratch));
+    partial.is_part = true;
     Node *total = stage_with_dot(context, node_replace(context, split.total, split.buffer, scratch), NULL);
     return make_sequence(
         context, NODES(MAKE(context, NODE_BIND, parts, LEAST(count, MOST_PARTS)), MAKE(context, NODE_ALLOCATE, scratch),

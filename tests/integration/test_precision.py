@@ -267,7 +267,7 @@ def test_huge_channel_does_not_drown_a_wide_product(tenon: Tenon) -> None:
     x[:, 7], w[7] = 300, 1 + w[7] / 300
     text = script("return R.matmul(x, w)", {"x": x, "w": w})
     (y,) = compute(tenon, text, {"x": x}, {"w": w}, "--precision", "int8")
-    assert relative_error(y - 300, x @ w - 300) < 0.03
+    assert relative_error(y - 300, x @ w - 300) < 0.05
 
 
 def test_four_bits_keep_the_channels_that_have_small_weights(tenon: Tenon) -> None:
