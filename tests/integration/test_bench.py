@@ -61,7 +61,7 @@ def test_a_prompt_offers_tasks_to_every_thread(tenon):
             keys = R.nn.rotary_embedding(k, table, table, positions)
             return R.nn.attention(rotated, keys, k, causal_mask="TopLeft")
     """
-    for name, shape in {"q": (1, 96, 6, 64), "k": (1, 96, 2, 64), "table": (512, 32)}.items():
+    for name, shape in {"q": (1, 192, 6, 64), "k": (1, 192, 2, 64), "table": (512, 32)}.items():
         np.save(tenon.folder / f"{name}.npy", np.ones(shape, "float32"))
     np.save(tenon.folder / "starts.npy", np.array([[3]]))
     rows = bench(tenon, tenon.write(script), "q.npy", "k.npy", "table.npy", "starts.npy", "--profile").splitlines()[2:]
