@@ -20,9 +20,8 @@
 #define PLAN_PARTS "parts"   /* Of a product: in how many parts to sum it, by its sizes. They fit PARTS_BYTES. */
 #define PLAN_WHERE "where"   /* If the axes overrun the buffer: the condition under which a point is stored. */
 #define PLAN_SKIPS "skips"   /* Set if the terms in which a factor is padding of zeros may be left out. */
-#define PLAN_BATCH \
-    "batch"              /* Set if symbolic rows are likely to be few, so that each height of tile is worth its code. */
-#define PLAN_LAZY "lazy" /* Set if the value is a SELECT whose second branch is never read. */
+#define PLAN_BATCH "batch"   /* Set if the rows are a recurrent cell's batch: few, and with addends from afar. */
+#define PLAN_LAZY "lazy"     /* Set if the value is a SELECT whose second branch is never read. */
 
 /* Of a kernel for a GPU that is meant to be one launch (export/bundle.c): how many of its first statements are its
  * prologue. Each of the others is a STAGE or a parallel loop, and reads nothing that another of them writes. */

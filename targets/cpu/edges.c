@@ -29,7 +29,8 @@ static Runs static_runs(const Schedule *schedule, Node *start, int64_t length, b
 
 Node *emit_whole_panel(const Schedule *schedule, Node *first_row, Node *start) {
     Runs runs = static_runs(schedule, start, panel_width(schedule), false);
-    return emit_tile(schedule, first_row, &runs);
+    Node *fetches = stage_plan(schedule->stage, PLAN_BATCH) ? fetch_addends(schedule, first_row, start) : NULL;
+    return make_sequence(schedule->context, NODES(fetches, emit_tile(schedule, first_row, &runs)));
 }
 
 /* Doing a little twice is better than a second copy of the code, or than masks. */

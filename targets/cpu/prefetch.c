@@ -97,3 +97,29 @@ Node *emit_planned_prefetch(const Schedule *schedule) {
     int64_t bytes = item_of(ahead, 1)->value.integer * dtype_bytes(load->dtype);
     return fetch_lines(schedule->context, load, address_of(load), integer_ceiling_divide(bytes, CACHE_LINE));
 }
+
+/* A row need not begin with a line, so it may end in one more. */
+static Node *fetch_row(const Schedule *schedule, Node *load, Node *row, Node *first_column) {
+    Point point = {0};
+    place_point(schedule->context, &point, schedule->row_axis, row);
+    place_point(schedule->context, &point, schedule->column_axis, first_column);
+    int64_t lines = integer_ceiling_divide(panel_width(schedule) * dtype_bytes(load->dtype), CACHE_LINE) + 1;
+    return fetch_lines(schedule->context, load, at_point(schedule, &point, address_of(load)), lines);
+}
+
+Node *fetch_addends(const Schedule *schedule, Node *first_row, Node *first_column) {
+    Context *context = schedule->context;
+    if (!schedule->product || schedule->lanes == 1 || schedule->selectors.count)
+        return NULL;
+    Node *zero = make_integer(context, schedule->reduce->dtype, 0);
+    NodeList loads = loads_in(context, node_replace(context, stage_value(schedule->stage), schedule->reduce, zero));
+    NodeList fetches = {0};
+    LIST_FOR_EACH (load, &loads) {
+        bool is_matrix = schedule->row_axis && node_uses(context, *load, schedule->row_axis);
+        if (!is_matrix || address_of(*load)->summary || !is_contiguous(context, *load, schedule->column_axis))
+            continue;
+        for (int row = 0; row < schedule->tile.rows; row++)
+            LIST_PUSH(context->arena, &fetches, fetch_row(schedule, *load, PLUS(first_row, row), first_column));
+    }
+    return make_sequence(context, LIST_ITEMS(&fetches));
+}

@@ -123,6 +123,9 @@ bool varies_in_tile(const Schedule *schedule, Node *node);
 /* prefetch.c: what a product's step should fetch, in loops over a LIST of strips; NULL for nothing. */
 Node *emit_prefetch(const Schedule *schedule, const Product *product, Node *panel, const Node *strips);
 
+/* Fetches what a product's tile reads after its sums, so that this arrives while it makes them. */
+Node *fetch_addends(const Schedule *schedule, Node *first_row, Node *first_column);
+
 /* What its PLAN_AHEAD says instead. */
 Node *emit_planned_prefetch(const Schedule *schedule);
 
