@@ -32,8 +32,9 @@
 #define ANNOTATION_SHARED_LOOPS "tenon.shared_loops"
 #define ANNOTATION_MOST_TASKS "tenon.most_tasks"
 
-/* Below the first number of estimated cycles, work is not worth sharing among threads. No task has under the second. */
-enum { PARALLEL_CYCLES = 4000, SMALLEST_GRAIN = 400 };
+/* Below the first number of estimated cycles, work is not worth sharing among threads: handing it over takes up to a
+ * microsecond. No task has under the second. */
+enum { PARALLEL_CYCLES = 6000, SMALLEST_GRAIN = 400 };
 
 /* The scratch memory of a stage with PLAN_PARTS. */
 enum { PARTS_BYTES = 128 << 10 };

@@ -21,7 +21,7 @@ typedef struct {
 } Group;
 
 /* One block of a GPU does that much in the time of a launch. */
-enum { GPU_BLOCK_CYCLES = 16 * PARALLEL_CYCLES };
+enum { GPU_BLOCK_CYCLES = 64000 };
 
 /* Adds the value to the group if it belongs there. */
 bool group_join(Graph *graph, Group *group, Value *value);

@@ -16,7 +16,7 @@
 enum {
     MOST_MEMBERS = 8,
 
-    LIGHT_TASK_CYCLES = 8 * PARALLEL_CYCLES, /* Little is lost if a few such tasks leave threads idle. */
+    LIGHT_TASK_CYCLES = 32000, /* Little is lost if a few such tasks leave threads idle. */
 
     /* Longer work loses little by going through memory, and should be able to keep this many threads busy. */
     HEAVY_KERNEL_CYCLES = 400000,

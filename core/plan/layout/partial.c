@@ -12,7 +12,7 @@ enum { PARTS = 16, FEW_VECTORS = 8, PART_ALIGNMENT = 16, LONG_SUM = 1 << 18, LON
 enum { FEWEST_ROWS_TO_PACK = 48 };
 
 /* Some microseconds, beside which one more kernel costs little. */
-enum { HEAVY_CYCLES = 8 * PARALLEL_CYCLES };
+enum { HEAVY_CYCLES = 32000 };
 
 enum { FEWEST_PART_TERMS = 8, SMALLEST_PART_ELEMENTS = 1 << 14 };
 
@@ -81,7 +81,7 @@ static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     double cycles = estimate_cycles(context, graph->machine, stage);
     int64_t most_terms = bounds_of(context, count_points(context, reduce_axes(reduce))).high;
     if (has_few_results(graph, stage))
-        return cycles > 4 * PARALLEL_CYCLES || most_terms > LONG_SUM;
+        return cycles > HEAVY_CYCLES / 2 || most_terms > LONG_SUM;
     return has_few_columns(graph, stage) && most_terms >= PARTS * FEWEST_PART_TERMS &&
            (cycles > HEAVY_CYCLES || most_terms > LONG_SUM);
 }
