@@ -36,6 +36,8 @@ static int rows_at_once(const Schedule *schedule) {
 static int count_streams(const Schedule *schedule) {
     int64_t columns = axis_extent(schedule->column_axis)->value.integer, width = panel_width(schedule);
     int64_t accumulators = schedule->machine->vector_registers * 3 / 4;
+    if (sums_in_halves(schedule)) /* Each also keeps its bytes in a register, for their high nibbles. */
+        accumulators /= 2;
     int64_t most = integer_minimum(accumulators / rows_at_once(schedule) / schedule->tile.vectors,
                                    integer_minimum(columns / width / FEWEST_TILES, MEMORY_STREAMS));
     bool prefers_fewer = most > 2 && columns % (2 * most * width) && !(columns % (2 * (most - 1) * width));
