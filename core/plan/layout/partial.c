@@ -81,7 +81,7 @@ static bool is_lopsided(Graph *graph, const Node *stage, const Node *reduce) {
     double cycles = estimate_cycles(context, graph->machine, stage);
     int64_t most_terms = bounds_of(context, count_points(context, reduce_axes(reduce))).high;
     if (has_few_results(graph, stage))
-        return cycles > HEAVY_CYCLES / 2 || most_terms > LONG_SUM;
+        return 2 * cycles > HEAVY_CYCLES || most_terms > LONG_SUM;
     return has_few_columns(graph, stage) && most_terms >= PARTS * FEWEST_PART_TERMS &&
            (cycles > HEAVY_CYCLES || most_terms > LONG_SUM);
 }
