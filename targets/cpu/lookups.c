@@ -58,12 +58,6 @@ static Node *at_column(const LookupTile *tile, Node *expression, Node *column) {
     return simplify(context, node_replace(context, expression, tile->schedule.column_axis, column));
 }
 
-static Node *name_value(LookupTile *tile, const char *name, Node *value) {
-    Node *variable = make_variable(value->context, name, value->dtype);
-    LIST_PUSH(value->context->arena, &tile->naming, MAKE(value->context, NODE_BIND, variable, value));
-    return variable;
-}
-
 /* Returns the registers that get each row's vector. `first` is the address of a row's first element. */
 static Node *permute_rows(LookupTile *tile, Node *load, Node *first, Node *picks, Node *last) {
     Context *context = tile->schedule.context;
@@ -92,11 +86,11 @@ static void take_lookup(LookupTile *tile, Node *load) {
     Context *context = schedule->context;
     DataType narrow = DTYPE_UINT(32);
     Node *entry = entry_of(schedule, load);
-    Node *first = name_value(tile, "entry", at_column(tile, entry, column_at(tile, 0)));
+    Node *first = name_value(&tile->naming, "entry", at_column(tile, entry, column_at(tile, 0)));
     Node *entries = vectorize_value(&tile->run->lanes, at_column(tile, entry, tile->run->position));
-    Node *picks = name_value(tile, "picks", MINUS(CAST(narrow, entries), CAST(narrow, first)));
+    Node *picks = name_value(&tile->naming, "picks", MINUS(CAST(narrow, entries), CAST(narrow, first)));
     Node *last = at_column(tile, entry, column_at(tile, schedule->lanes - 1));
-    last = name_value(tile, "last", MINUS(CAST(narrow, last), CAST(narrow, first)));
+    last = name_value(&tile->naming, "last", MINUS(CAST(narrow, last), CAST(narrow, first)));
 
     /* In a vast tensor, entries that are far apart could look near in 32 bits. */
     Node *is_small = AT_MOST(item_of(buffer_shape(load->operands[LOAD_BUFFER]), 0), INT32_MAX);

@@ -87,3 +87,10 @@ void emit_shared(Context *context, const NodeList *values, Finish *finish, void 
         LIST_PUSH(context->arena, statements, finish(state, i, value));
     }
 }
+
+Node *name_value(NodeList *statements, const char *name, Node *value) {
+    Context *context = value->context;
+    Node *variable = make_variable(context, name, value->dtype);
+    LIST_PUSH(context->arena, statements, MAKE(context, NODE_BIND, variable, value));
+    return variable;
+}

@@ -97,6 +97,9 @@ Node *make_registers(Context *context, DataType dtype, int64_t count);
 typedef Node *Finish(void *state, size_t index, Node *value);
 void emit_shared(Context *context, const NodeList *values, Finish *finish, void *state, NodeList *statements);
 
+/* Appends a BIND of the value, and returns its variable. */
+Node *name_value(NodeList *statements, const char *name, Node *value);
+
 /* A Rewriter's `before` that skips each value of which no part can be computed ahead of it. What a guard protects must
  * stay under it. */
 Node *stop_at_sealed(void *state, Node *node);

@@ -53,18 +53,15 @@ static Node *part_of(Node *loop, Node *begin, Node *end, Node *body) {
     return make_for(context, LOOP_SERIAL, trip, begin, MINUS(end, begin), body);
 }
 
-static Node *assign(Node *cell, Node *value) {
-    return make_store(cell->context, cell->operands[LOAD_BUFFER], value, &cell->operands[LOAD_INDICES], 1);
-}
-
 /* The LOAD of a new cell, which begins with that value. */
 static Node *make_cell(NodeList *statements, const char *name, Node *value) {
     Context *context = value->context;
     Node *buffer = make_view(context, make_pointer(context, name, DTYPE_INDEX, NULL), DTYPE_INDEX,
                              make_index(context, 1), make_string(context, "local"));
     Node *cell = LOAD(buffer, make_index(context, 0));
-    node_list_append(context, statements,
-                     MAKE(context, NODE_LIST, MAKE(context, NODE_ALLOCATE, buffer), assign(cell, value)));
+    node_list_append(
+        context, statements,
+        MAKE(context, NODE_LIST, MAKE(context, NODE_ALLOCATE, buffer), make_assignment(context, cell, value)));
     return cell;
 }
 
@@ -76,9 +73,9 @@ static Node *emit_pass(const SharedNest *nest, size_t level, Node *cell, Node *l
     Node *run = left ? name_count(&statements, "run", LEAST(MINUS(end, start), left), 1) : NULL;
     LIST_PUSH(context->arena, &statements,
               part_of(nest->loops.items[level], start, run ? PLUS(start, run) : end, body));
-    LIST_PUSH(context->arena, &statements, assign(cell, make_index(context, 0)));
+    LIST_PUSH(context->arena, &statements, make_assignment(context, cell, make_index(context, 0)));
     if (left) {
-        LIST_PUSH(context->arena, &statements, assign(left, MINUS(left, run)));
+        LIST_PUSH(context->arena, &statements, make_assignment(context, left, MINUS(left, run)));
         LIST_PUSH(context->arena, &statements, make_if(context, EQUAL(left, 0), frame_success(context), NULL));
     }
     return make_sequence(context, LIST_ITEMS(&statements));

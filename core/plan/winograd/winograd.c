@@ -18,6 +18,7 @@
 #include "core/ir/items.h"
 #include "core/ir/notation.h"
 #include "core/ir/walk.h"
+#include "core/plan/product/coding.h"
 #include "core/plan/winograd/convolution.h"
 
 enum { RUN_CHANNELS = 64, MANY_TILES = 32 };
@@ -46,11 +47,7 @@ Node *transform_grid(const Convolution *convolution, Transform *transform, const
 
 Node *reduce_over(NodeKind combiner, Node *const *axes, size_t count, Node *term) {
     Context *context = term->context;
-    NodeList kept = {0};
-    for (size_t i = 0; i < count; i++)
-        if (length_of(axes[i]) != 1)
-            LIST_PUSH(context->arena, &kept, axes[i]);
-    return REDUCE(combiner, make_list(context, LIST_ITEMS(&kept)), term);
+    return REDUCE(combiner, long_axes(context, make_list(context, axes, count)), term);
 }
 
 Value *convolution_add_stage(const Convolution *convolution, Node *const *axes, size_t count, Node *expression) {

@@ -96,7 +96,6 @@ Node *padded(Node *size, int64_t multiple);
 
 /* The index itself if it is constant. Otherwise appends a BIND, and returns its variable. `most` may be INT64_MAX. */
 Node *name_index(NodeList *statements, const char *name, Node *index, int64_t least, int64_t most);
-Node *name_value(NodeList *statements, const char *name, Node *value);
 
 /* The `piece`th of `count` nearly equal pieces of a length, which begin at multiples of `unit`. */
 IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, Node *count, int64_t most);

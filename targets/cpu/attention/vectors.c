@@ -46,13 +46,6 @@ Node *name_index(NodeList *statements, const char *name, Node *index, int64_t le
     return variable;
 }
 
-Node *name_value(NodeList *statements, const char *name, Node *value) {
-    Context *context = value->context;
-    Node *variable = make_variable(context, name, value->dtype);
-    LIST_PUSH(context->arena, statements, MAKE(context, NODE_BIND, variable, value));
-    return variable;
-}
-
 IndexRange take_piece(NodeList *statements, Node *length, int64_t unit, Node *piece, Node *count, int64_t most) {
     Node *units = CEILING_QUOTIENT(length, unit), *pieces = GREATEST(count, 1);
     if (node_is_integer(pieces, 1))
